@@ -1,0 +1,20 @@
+"""How large a template's work may grow."""
+
+from .errors import ExpressionError
+
+MAX_DEPTH = 100
+MAX_RENDER_DEPTH = 16
+MAX_ITEMS = 1_000_000
+"""In a range, and as the turns of all loops and calls of `render` in one rendering."""
+MAX_CHARACTERS = 64 << 20
+MAX_DIGITS = 4000
+
+
+def check_length(characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise ExpressionError(f"the text would be longer than {MAX_CHARACTERS:,} characters")
+
+
+def check_items(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise ExpressionError(f"more than {MAX_ITEMS:,} items or turns of a loop")
