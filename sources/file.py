@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..config.expressions import render
-from ..engine.cells import shown
+from ..config.expressions import ExpressionError, template
+from ..config.expressions.path import to_path
+from ..config.expressions.pieces import only_scalars
 from ..engine.contracts import BadData, Block, Context, Fetcher, Source
 from ..engine.threads import in_thread, iterate_in_thread
 from ..formats.files import blame_file, printable_name
@@ -30,19 +31,13 @@ class FileSource(Source, ReadOptions):
         yield _Files(self, context.root)
 
 
-def _within_one_name(value: str) -> str:
-    if not value or value.startswith(".") or "/" in value or "\0" in value:
-        raise BadData(f"{shown(value)} cannot be part of a file name")
-    return glob.escape(value)
-
-
 @dataclass(frozen=True)
 class _Files:
     source: FileSource
     root: Path
 
     async def read(self, variables: Mapping[str, Any], cursor: str) -> AsyncGenerator[Block, None]:
-        pattern = render(self.source.path, variables, _within_one_name)
+        pattern = await in_thread(self._pattern, variables)
         if not (paths := await in_thread(self._matches, pattern)):
             raise BadData(f"no file matches {pattern}")
         for relative in paths:
@@ -55,6 +50,15 @@ class _Files:
                 raise BadData(f"{name}, {error}") from None
             except OSError as error:
                 raise BadData(f"{name}: {blame_file(name, error)}") from None
+
+    def _pattern(self, variables: Mapping[str, Any]) -> str:
+        try:
+            pieces = only_scalars(template(self.source.path).pieces(variables))
+            # An input comes from whoever runs the flow, so it may be a whole path.
+            pieces = [piece._replace(trusted=not piece.is_from_event) for piece in pieces]
+            return to_path(pieces, pattern=True)
+        except ExpressionError as error:
+            raise BadData(str(error)) from None
 
     def _matches(self, pattern: str) -> list[str]:
         found = set(glob.iglob(pattern, root_dir=self.root, recursive=True))

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import tempfile
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
@@ -10,18 +9,19 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, Self
-from urllib.parse import quote
 
 import orjson
 from pydantic import Field, model_validator
 from yarl import URL
 
 from ..config.errors import Halt
-from ..config.expressions import render
+from ..config.expressions import ExpressionError, Piece, template
+from ..config.expressions.pieces import joined, only_scalars
+from ..config.expressions.url import UP_TO_HOST, to_header, to_url
 from ..config.model import Duration, Model, refuse
 from ..engine.contracts import BadData, Block, Context, Fetcher, Source
 from ..engine.paths import follow, parse_path
-from ..engine.threads import iterate_in_thread
+from ..engine.threads import in_thread, iterate_in_thread
 from ..formats.options import ReadOptions, Unreadable, format_of_media_type, format_of_name
 from ..formats.reader import read, unzipped
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 IN_MEMORY_BYTES = 4 << 20
 MAX_DOCUMENT_BYTES = 128 << 20
-EVENT_IN_HOST = re.compile(r"(https?://)?[^/?#]*\{\{\s*trigger")
+EVENT_IN_HOST = "a value from the event can be in the path or the query, not the host"
 
 
 class Paging(Model):
@@ -68,7 +68,7 @@ class HttpSource(Source, ReadOptions):
 
     templates = frozenset({"url", "headers", "body"})
 
-    url: str = Field(pattern=r"^(https?://|\{\{)")
+    url: str = Field(pattern=r"^(https?://|\{[{%])")
     """Values filled into it are percent-encoded."""
     method: Literal["GET", "POST"] = "GET"
     """The request is repeated after a failure, so it should change nothing."""
@@ -88,8 +88,8 @@ class HttpSource(Source, ReadOptions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if EVENT_IN_HOST.match(self.url):
-            refuse("a value from the event can be in the path or the query, not the host", "url")
+        if _event_chooses_host(template(self.url).sample()):
+            refuse(EVENT_IN_HOST, "url")
         return self
 
     @asynccontextmanager
@@ -102,10 +102,17 @@ class HttpSource(Source, ReadOptions):
             yield _Pages(self, self.paging or Paging(type="link"), http, context.store.folder)
 
 
-def _url_value(value: str) -> str:
-    if value in (".", ".."):
-        raise BadData(f"'{value}' cannot be part of a URL")
-    return quote(value, safe="")
+def _event_chooses_host(pieces: list[Piece]) -> bool:
+    start = ""
+    for piece in pieces:
+        if piece.is_from_event:
+            return bool(UP_TO_HOST.fullmatch(start))
+        start += piece.text
+    return False
+
+
+def _pieces(text: str, variables: Mapping[str, Any]) -> list[Piece]:
+    return only_scalars(template(text).pieces(variables))
 
 
 def _fill(value: Any, variables: Mapping[str, Any]) -> Any:
@@ -113,7 +120,7 @@ def _fill(value: Any, variables: Mapping[str, Any]) -> Any:
         return {key: _fill(item, variables) for key, item in value.items()}
     if isinstance(value, list):
         return [_fill(item, variables) for item in value]
-    return render(value, variables) if isinstance(value, str) else value
+    return joined(_pieces(value, variables)) if isinstance(value, str) else value
 
 
 @dataclass
@@ -135,7 +142,10 @@ class _Pages:
     async def read(self, variables: Mapping[str, Any], cursor: str) -> AsyncGenerator[Block, None]:
         from ..connections.http import shown_url
 
-        request = self._first_request(variables)
+        try:
+            request = await in_thread(self._first_request, variables)
+        except ExpressionError as error:
+            raise BadData(str(error)) from None
         url: URL | None = request.url
         visited: set[URL] = set()
         while url is not None:
@@ -156,13 +166,13 @@ class _Pages:
         from ..connections.http import Request, resolve
 
         source, paging = self.source, self.paging
-        headers = _fill(source.headers, variables)
-        if any(re.search(r"[\x00-\x1f\x7f]", value) for value in headers.values()):
-            raise BadData("a header's value has a line break or another control character")
+        headers = {key: to_header(_pieces(text, variables)) for key, text in source.headers.items()}
         body = None if source.body is None else orjson.dumps(_fill(source.body, variables))
         if body and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
-        url = resolve(render(source.url, variables, _url_value, escape_all=True))
+        if _event_chooses_host(address := _pieces(source.url, variables)):
+            raise BadData(EVENT_IN_HOST)
+        url = resolve(to_url(address))
         if paging.counts:
             first = int(paging.type == "page") if paging.first is None else paging.first
             url = url.update_query({paging.parameter: first})

@@ -2,12 +2,10 @@
 
 import base64
 import hashlib
-import re
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, Self
 
 import orjson
@@ -16,7 +14,8 @@ from pydantic import model_validator
 
 from ..config.connection import MySqlConnection
 from ..config.errors import Halt
-from ..config.expressions import EXPRESSION, evaluate, render
+from ..config.expressions import ExpressionError, Piece, template
+from ..config.expressions.sql import split_statements, to_sql
 from ..config.model import refuse
 from ..config.types import NUMERIC
 from ..engine import cells
@@ -36,13 +35,6 @@ WRONG_VALUE = {
 }
 EXACT_KINDS = {"integer", "decimal", "number", "date", "timestamp", "timestamptz", "binary"}
 """Values of these kinds are equal for the server only if their texts are."""
-# Expressions are matched first, so that quotes inside one do not end a string.
-TOKEN = re.compile(
-    r"""(?P<expression>\{\{.*?\}\})
-    |(?P<string>(?P<quote>['"])(?:\{\{.*?\}\}|\\.|(?P=quote){2}|(?!(?P=quote)).)*(?P=quote))
-    |(?P<other>`[^`]*`|/\*.*?\*/|(?:--\s|\#)[^\n]*)""",
-    re.VERBOSE | re.DOTALL,
-)
 
 
 class MySqlSource(Source):
@@ -60,41 +52,30 @@ class MySqlSource(Source):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if any(token["other"] and "{{" in token["other"] for token in TOKEN.finditer(self.query)):
-            refuse("{{ }} can stand for a value, but not in a name or a comment", "query")
-        if "\\{{" in self.query.replace("\\\\", ""):
-            refuse("a backslash before {{ would escape the value's first character", "query")
-        if ";" in TOKEN.sub("", self.query).strip().rstrip(";"):
-            refuse("expected one statement", "query")
+        try:
+            _statement(template(self.query).sample())
+        except ExpressionError as error:
+            refuse(str(error), "query")
         if self.cursor and self.reads_event:
             refuse("a cursor is shared by all events, so the query cannot depend on one", "cursor")
         return self
 
     @property
     def reads_event(self) -> bool:
-        return any(each.startswith("trigger") for each in EXPRESSION.findall(self.query))
+        query = template(self.query)
+        return any(path[0] == "trigger" for path in query.paths | query.optional_paths)
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Fetcher]:
         yield _Query(self, context.status)
 
 
-def bind(query: str, variables: Mapping[str, Any]) -> str:
+def _statement(pieces: list[Piece]) -> str:
     """The query with its values as literals, and without the semicolon at its end."""
-    from ..connections.mysql.client import literal
-
-    def fill(token: re.Match[str]) -> str:
-        if token["string"]:
-            return EXPRESSION.sub(lambda each: literal(render(each[0], variables))[1:-1], token[0])
-        if not token["expression"]:
-            return token[0]
-        value = evaluate(token[0][2:-2].strip(), variables)
-        if value is None or isinstance(value, int | Decimal):
-            return f" {'NULL' if value is None else value} "
-        return f" {literal(render(token[0], variables))} "
-
-    blanked = TOKEN.sub(lambda token: " " * len(token[0]), query)
-    return TOKEN.sub(fill, query[: len(blanked.partition(";")[0])])
+    statements = split_statements(to_sql(pieces, names=False))
+    if len(statements) != 1:
+        raise ExpressionError("expected one statement")
+    return statements[0]
 
 
 class _Cursor:
@@ -180,7 +161,11 @@ class _Query:
         from ..connections.mysql.client import ServerError, withholding_values
         from ..connections.mysql.results import read_query
 
-        sql = bind(self.source.query, variables)
+        try:
+            pieces = await in_thread(template(self.source.query).pieces, variables)
+            sql = _statement(pieces)
+        except ExpressionError as error:
+            raise BadData(str(error)) from None
         tracker = _Cursor(self.source.cursor, cursor) if self.source.cursor else None
         result = read_query(self.source.connection, tracker.narrow(sql) if tracker else sql)
         count = 0
@@ -195,7 +180,7 @@ class _Query:
                         count += len(rows)
             except ServerError as error:
                 if error.code in WRONG_QUERY and self.source.reads_event:
-                    await self._check_query()
+                    await self._check_query(pieces)
                     raise BadData(error.reason) from None
                 if error.code in WRONG_QUERY:
                     raise Halt(str(error)) from None
@@ -205,12 +190,12 @@ class _Query:
         if tracker:
             yield Block(Decoded(NO_ROWS), [], "", [], tracker.mark)
 
-    async def _check_query(self) -> None:
+    async def _check_query(self, pieces: list[Piece]) -> None:
         """Halt if the query is wrong whatever its values, as opposed to `LIMIT 'ten'`."""
         from ..connections.mysql.client import ServerError, literal
         from ..connections.mysql.results import read_query
 
-        neutral = bind(EXPRESSION.sub("1", self.source.query), {})
+        neutral = _statement([each if each.trusted else Piece("1", 1) for each in pieces])
         try:
             async for _ in read_query(self.source.connection, f"PREPARE q FROM {literal(neutral)}"):
                 pass

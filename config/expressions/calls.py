@@ -74,9 +74,9 @@ class Call(NamedTuple):
 
 @cache
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """By their names in flows: `time_zone` is `timeZone`, and `from_` is `from`."""
+    """As flows spell them: `time_zone` is `timeZone`, but `replace_pairs` stays."""
     return {
-        re.sub(r"_(.?)", lambda found: found[1].upper(), name): parameter
+        re.sub(r"_(?!pairs)(.?)", lambda found: found[1].upper(), name): parameter
         for name, parameter in inspect.signature(function).parameters.items()
     }
 

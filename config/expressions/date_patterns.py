@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from .errors import ExpressionError
@@ -17,6 +17,13 @@ NAMED = {
     "sql_seq": "yyyy-MM-dd HH:mm:ss",
     "iso_date": "yyyy-MM-ddXXX",
     "iso_local_date": "yyyy-MM-dd",
+}
+WITH_SHORTEST_FRACTION = {
+    "iso_date_time": "yyyy-MM-dd'T'{}XXX",
+    "iso_local_date_time": "yyyy-MM-dd'T'{}",
+    "iso_time": "{}XXX",
+    "iso_offset_time": "{}XXX",
+    "iso_local_time": "{}",
 }
 TOKEN = re.compile(r"([A-Za-z])\1*|'((?:[^']|'')*)'|[^A-Za-z']+|'")
 MONTHS = (
@@ -55,12 +62,26 @@ NUMBERS: dict[str, Callable[[datetime], int]] = {
     "n": lambda moment: moment.microsecond * 1000,
 }
 DIRECTIVES = {
-    **{"yyyy": "%Y", "uuuu": "%Y", "y": "%Y", "yy": "%y", "uu": "%y", "D": "%j", "DDD": "%j"},
-    **{"M": "%m", "MM": "%m", "MMM": "%b", "MMMM": "%B", "d": "%d", "dd": "%d"},
-    **{"E": "%a", "EEE": "%a", "EEEE": "%A", "H": "%H", "HH": "%H", "h": "%I", "hh": "%I"},
-    **{"a": "%p", "m": "%M", "mm": "%M", "s": "%S", "ss": "%S"},
-    **{"S" * count: "%f" for count in range(1, 7)},
-    **{letter * count: "%z" for letter in "XxZ" for count in (1, 2, 3)},
+    run: directive
+    for directive, runs in {
+        "%Y": "y yyyy uuuu",
+        "%y": "yy uu",
+        "%j": "D DDD",
+        "%m": "M MM",
+        "%b": "MMM",
+        "%B": "MMMM",
+        "%d": "d dd",
+        "%a": "E EEE",
+        "%A": "EEEE",
+        "%H": "H HH",
+        "%I": "h hh",
+        "%p": "a",
+        "%M": "m mm",
+        "%S": "s ss",
+        "%f": "S SS SSS SSSS SSSSS SSSSSS",
+        "%z": "X XX XXX x xx xxx Z",
+    }.items()
+    for run in runs.split()
 }
 """For reading, with `strptime`."""
 
@@ -68,6 +89,8 @@ DIRECTIVES = {
 @lru_cache(maxsize=256)
 def _tokens(pattern: str) -> list[tuple[bool, str]]:
     """Runs of one letter (true) and literal text (false)."""
+    if pattern in ("full", "long", "medium", "short"):
+        raise ExpressionError(f"the style {pattern} is not supported; give a pattern")
     tokens = []
     for token in TOKEN.finditer(NAMED.get(pattern, pattern)):
         if token[0] == "'":
@@ -77,7 +100,17 @@ def _tokens(pattern: str) -> list[tuple[bool, str]]:
     return tokens
 
 
+def _time(digits: int) -> str:
+    return f"HH:mm:ss.{'S' * digits}".rstrip(".")
+
+
 def format_date(moment: datetime, pattern: str) -> str:
+    if pattern == "iso_instant":
+        digits = 6 if moment.microsecond % 1000 else 3 if moment.microsecond else 0
+        return format_date(moment.astimezone(UTC), f"yyyy-MM-dd'T'{_time(digits)}X")
+    if pattern in WITH_SHORTEST_FRACTION:
+        digits = len(f"{moment.microsecond:06}".rstrip("0"))
+        pattern = WITH_SHORTEST_FRACTION[pattern].format(_time(digits))
     return "".join([_field(moment, text) if field else text for field, text in _tokens(pattern)])
 
 
@@ -118,7 +151,9 @@ def parse_date(text: str, pattern: str) -> datetime:
     tokens = _tokens(pattern)
     if unknown := [run for field, run in tokens if field and run not in DIRECTIVES]:
         raise ExpressionError(f"{unknown[0]} is not supported in existingFormat")
-    directives = "".join(DIRECTIVES[run] if field else run.replace("%", "%%") for field, run in tokens)
+    directives = "".join(
+        DIRECTIVES[run] if field else run.replace("%", "%%") for field, run in tokens
+    )
     try:
         moment = datetime.strptime(text, directives)
     except (ValueError, re.error):

@@ -23,7 +23,7 @@ def _yaml_dialect() -> tuple[Any, Any]:
 
     class Loader(yaml.SafeLoader):
         def compose_node(self, parent: Any, index: Any) -> Any:
-            if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+            if self.check_event(yaml.AliasEvent):
                 raise ExpressionError("aliases are not supported")
             return super().compose_node(parent, index)
 
@@ -35,7 +35,9 @@ def _yaml_dialect() -> tuple[Any, Any]:
 
     def number(dumper: Any, value: Decimal) -> Any:
         text = as_text(value)
-        return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
+        return dumper.represent_scalar(
+            f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text
+        )
 
     Loader.add_constructor("tag:yaml.org,2002:float", fraction)
     Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
@@ -64,10 +66,9 @@ def to_yaml(value: Any) -> str:
 def _jq_program(expression: str) -> Any:
     import jq
 
-    # Alone first: only a whole program is sure to stay inside the parentheses.
     if re.match(r"(?:\s|#[^\n]*)*+(?:import|include|module)\b", expression):
         raise ExpressionError("modules cannot be loaded")
-    jq.compile(expression)
+    jq.compile(expression)  # only a whole program is sure to stay inside the parentheses
     return jq.compile(f"{JQ_PRELUDE}({expression}\n) | tojson")
 
 

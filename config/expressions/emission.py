@@ -8,10 +8,11 @@ from .errors import ExpressionError, Undefined
 from .evaluation import applier, evaluator, fallback_test
 from .limits import MAX_RENDER_DEPTH, check_length
 from .nodes import Node
-from .operators import add, concatenate, truth
+from .operators import add, chooses_first, concatenate, truth
+from .parser import is_template
 from .pieces import OWN_FILE, Piece, joined
 from .scope import Scope
-from .values import as_text
+from .values import as_text, map_texts
 
 Emit = Callable[[Scope, list[Piece]], Any]
 ENCODINGS = {"urlencode": "url", "toJson": "json", "json": "json", "escapeChar": None}
@@ -24,13 +25,15 @@ def emitter(node: Node) -> Emit:
         return lambda scope, out: concatenate([part(scope, out) for part in parts])
     if node.kind == "?":
         test, (chosen, other) = evaluator(node.operands[0]), map(emitter, node.operands[1:])
-        return lambda scope, out: (chosen if truth(test(scope)) else other)(scope, out)
+        return lambda scope, out: (chosen if chooses_first(test(scope)) else other)(scope, out)
     if node.kind == "+":
         return _sum(node)
     if falls_back := fallback_test(node):
         return _fallback(node, falls_back)
     if call_name(node, "function") in ("render", "renderOnce"):
         return _render(node)
+    if call_name(node, "filter") == "join" and len(node.operands) == 2:
+        return _joining(node)
     if call_name(node, "filter") in ENCODINGS:
         return _encoded(node)
     return _whole(node)
@@ -85,6 +88,23 @@ def _fallback(node: Node, falls_back: Callable[[Any], bool]) -> Emit:
     return emit
 
 
+def _joining(node: Node) -> Emit:
+    """Each item is a value of its own, and the separator may be the author's."""
+    items_of, separator_of = evaluator(node.operands[0]), emitter(node.operands[1])
+    names, apply = origins(node.operands[0]), applier(node)
+
+    def emit(scope: Scope, out: list[Piece]) -> Any:
+        separator: list[Piece] = []
+        items = items_of(scope)
+        value = apply(scope, [items, separator_of(scope, separator)])
+        for number, item in enumerate([None] if items is None else items):
+            out += separator if number else ()
+            out.append(scope.piece(item, names, node.source))
+        return value
+
+    return emit
+
+
 def _encoded(node: Node) -> Emit:
     operands, apply = [evaluator(operand) for operand in node.operands], applier(node)
     names, known = origins(node), ENCODINGS[node.value.name]
@@ -113,17 +133,11 @@ def _render(node: Node) -> Emit:
         written = _merged(parts, None, node.source)
         rendered: list[Piece] = []
 
-        def render(item: Any) -> Any:
-            if isinstance(item, list):
-                return [render(each) for each in item]
-            if isinstance(item, dict):
-                return {key: render(each) for key, each in item.items()}
-            if not isinstance(item, str):
-                return item
-            rendered.extend(pieces := _expand(item, scope, written, again))
+        def render(text: str) -> str:
+            rendered.extend(pieces := _expand(text, scope, written, again))
             return joined(pieces)
 
-        result = render(value)
+        result = map_texts(value, render)
         if written.is_code and isinstance(value, str):
             out += rendered
         else:
@@ -133,22 +147,29 @@ def _render(node: Node) -> Emit:
     return emit
 
 
+def _holds_template(piece: Piece) -> bool:
+    is_stored = piece.is_code and not piece.origins.isdisjoint(HOLD_TEMPLATES)
+    return is_stored and isinstance(piece.value, str) and is_template(piece.text)
+
+
 def _expand(text: str, scope: Scope, written: Piece, again: bool) -> list[Piece]:
     """Render text in the middle of a rendering. `written` says where the text came from."""
-    from .templates import is_template, template
+    from .templates import template
 
     if scope.depth == MAX_RENDER_DEPTH:
-        raise ExpressionError(f"render is nested {MAX_RENDER_DEPTH} deep; does a variable use itself?")
+        raise ExpressionError(
+            f"render is nested {MAX_RENDER_DEPTH} deep; does a variable use itself?"
+        )
     scope.spend(1)
     before = scope.bound, scope.confined, scope.depth
-    scope.bound, scope.depth = dict(scope.bound), scope.depth + 1
+    scope.bound = dict(scope.bound) if written.trusted else {}  # a name may hold a secret
     scope.confined |= not written.trusted
+    scope.depth += 1
     try:
         pieces: list[Piece] = []
         length = 0
         for piece in template(text).emit(scope):
-            nests = again and piece.is_code and piece.origins & HOLD_TEMPLATES
-            nests = nests and isinstance(piece.value, str) and is_template(piece.text)
+            nests = again and _holds_template(piece)
             more = _expand(piece.text, scope, piece, again) if nests else [piece]
             check_length(length := length + sum(len(each.text) for each in more))
             pieces += more

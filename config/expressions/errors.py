@@ -1,4 +1,4 @@
-"""How an expression fails. Messages quote the flow's text and never a value, which may be secret."""
+"""How an expression fails. Messages quote the flow's text, since a value may be secret."""
 
 LONGEST_QUOTE = 120
 

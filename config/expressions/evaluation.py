@@ -8,7 +8,7 @@ from .calls import Call
 from .errors import ExpressionError, Undefined, quoted
 from .functions import OF_A_RUN
 from .nodes import Node
-from .operators import BINARY, UNARY, concatenate, is_empty, truth
+from .operators import BINARY, UNARY, chooses_first, concatenate, is_empty, truth
 from .scope import Scope
 from .values import as_text
 
@@ -53,7 +53,7 @@ def _operation(kind: str, operands: list[Evaluate]) -> Evaluate:
     first, last = operands[0], operands[-1]
     if kind == "?":
         chosen = operands[1]
-        return lambda scope: chosen(scope) if truth(first(scope)) else last(scope)
+        return lambda scope: chosen(scope) if chooses_first(first(scope)) else last(scope)
     if kind == "and":
         return lambda scope: truth(first(scope)) and truth(last(scope))
     if kind == "or":

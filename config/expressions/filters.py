@@ -17,7 +17,7 @@ from . import dates, documents
 from .errors import ExpressionError
 from .limits import MAX_DIGITS, check_items, check_length
 from .operators import concatenate
-from .values import as_number, as_text, is_number, kind_of, to_json
+from .values import as_number, as_text, is_number, kind_of, map_texts, to_json
 
 QUOTE_ESCAPES = {"single": ("'", "\\'"), "double": ('"', '\\"'), "shell": ("'", "'\\''")}
 NUMBER_FORMAT = re.compile(r"([^#0,.;']*)([#,]*[0,]*)(?:\.(0*)(#*))?([^#0,.;'E]*)")
@@ -91,20 +91,27 @@ def _substitute(text: str, regex: str, replacement: str) -> str:
         raise ExpressionError("the replacement names a group that the pattern lacks") from None
 
 
-def _replace(text: str, replace_pairs: Mapping[str, Any], regexp: bool = False) -> str:
-    for old, value in replace_pairs.items():
-        new = as_text(value)
-        if regexp:
-            text = _substitute(text, old, new)
-        else:
-            check_length(len(text) + text.count(old) * (len(new) - len(old)))
-            text = text.replace(old, new)
-    return text
+def _throughout(value: Any, change: Callable[[str], str]) -> Any:
+    return map_texts(as_text(value) if is_number(value) else value, change)
+
+
+def _replace(value: Any, replace_pairs: Mapping[str, Any], regexp: bool = False) -> Any:
+    def replace(text: str) -> str:
+        for old, new in zip(replace_pairs, map(as_text, replace_pairs.values()), strict=True):
+            if regexp:
+                text = _substitute(text, old, new)
+            else:
+                check_length(len(text) + text.count(old) * (len(new) - len(old)))
+                text = text.replace(old, new)
+        return text
+
+    return _throughout(value, replace)
 
 
 def _split(text: str, delimiter: str, limit: int = 0) -> list[str]:
     """As in Java: at a regular expression, and by default without empty parts at the end."""
-    parts, start = [], 0
+    parts: list[str] = []
+    start = 0
     for found in _pattern(delimiter).finditer(text):
         if len(parts) + 1 == limit:
             break
@@ -150,10 +157,10 @@ def _nindent(text: str, amount: int, prefix: str = " ") -> str:
     return _indent(f"\n{text}", amount, prefix)
 
 
-def _escape_char(text: str, type_: str) -> str:
+def _escape_char(value: Any, type_: str) -> Any:
     if type_.lower() not in QUOTE_ESCAPES:
         raise ExpressionError("type must be single, double or shell")
-    return text.replace(*QUOTE_ESCAPES[type_.lower()])
+    return _throughout(value, lambda text: text.replace(*QUOTE_ESCAPES[type_.lower()]))
 
 
 def _number(value: int | Decimal, type_: str | None = None) -> int | Decimal:

@@ -23,6 +23,11 @@ def truth(value: Any) -> bool:
     raise ExpressionError(f"{kind_of(value)} is neither true nor false; test it with 'is empty'")
 
 
+def chooses_first(test: Any) -> bool:
+    """Unlike `if`, `? :` takes null for false."""
+    return test is not None and truth(test)
+
+
 def number(value: Any) -> int | Decimal:
     if not is_number(value):
         hint = "; convert it with | number" if isinstance(value, str) else ""

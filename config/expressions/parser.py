@@ -48,6 +48,10 @@ CONSTANTS |= {name.upper(): value for name, value in CONSTANTS.items()}
 TAGS = ("if", "elseif", "else", "endif", "for", "endfor", "set", "raw", "verbatim")
 
 
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text or ("{#" in text and "#}" in text)
+
+
 def parse(source: str) -> Body:
     return _Parser(source).body()[0]
 
@@ -110,7 +114,7 @@ class _Parser:
             return statement
         if tag in TAGS:
             self._fail(f"{tag} has no matching if or for")
-        self._fail(f"unknown tag '{tag}'; {suggest(tag, TAGS)}")
+        return self._fail(f"unknown tag '{tag}'; {suggest(tag, TAGS)}")
 
     def _if(self) -> If:
         branches, end = [], "elseif"
@@ -178,7 +182,9 @@ class _Parser:
                 break
             self._at = found.end()
             if operator == "|":
-                left = self._postfix(self._call("filter", self._name("a filter"), start, left), start)
+                left = self._postfix(
+                    self._call("filter", self._name("a filter"), start, left), start
+                )
             elif operator in ("is", "is not"):
                 left = self._call("test", self._name("a test"), start, left)
                 left = left if operator == "is" else self._node("not", start, left)
@@ -235,7 +241,7 @@ class _Parser:
         if self._take("{"):
             entries = [part for _ in self._items("}") for part in self._entry()]
             return self._node("map", start, *entries)
-        self._expected("a value")
+        return self._expected("a value")
 
     def _entry(self) -> tuple[Node, Node]:
         key = self._expression()

@@ -1,9 +1,9 @@
 """A rendered template in parts, each of which knows who wrote it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .errors import ExpressionError, quoted
+from .errors import ExpressionError, MissingValue, quoted
 from .values import as_text
 
 SECRET = "secret()"
@@ -40,9 +40,18 @@ class Piece(NamedTuple):
         return self.trusted and SECRET not in self.origins
 
     @property
+    def original(self) -> Any:
+        """The value without the work of `escapeChar`, for a target that does its own escaping."""
+        return self.plain if self.encoding in QUOTE_ESCAPES else self.value
+
+    @property
     def unescaped(self) -> str:
-        """The text without the work of `escapeChar`, for a target that does its own escaping."""
         return as_text(self.plain) if self.encoding in QUOTE_ESCAPES else self.text
+
+    @property
+    def is_from_event(self) -> bool:
+        """Neither the author nor whoever starts the run can have written it."""
+        return not self.trusted and not self.origins <= AUTHORS | {"inputs"}
 
     def refusal(self, cause: str) -> ExpressionError:
         return ExpressionError(f"{{{{ {quoted(self.source)} }}}} {cause}")
@@ -54,3 +63,11 @@ def literal(text: str) -> Piece:
 
 def joined(pieces: Iterable[Piece]) -> str:
     return "".join([piece.text for piece in pieces])
+
+
+def only_scalars(pieces: list[Piece]) -> list[Piece]:
+    """Refuse a null, a list or a map, for a place where one can only be a mistake."""
+    for piece in pieces:
+        if piece.value is None or isinstance(piece.value, list | Mapping):
+            raise MissingValue(f"{quoted(piece.source)} is not a text or a number")
+    return pieces

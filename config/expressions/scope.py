@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .limits import check_items
+from .limits import check_items, check_length
 from .pieces import AUTHORS, Piece
 from .values import as_text
 
@@ -39,4 +39,5 @@ class Scope:
 
     def piece(self, value: Any, names: frozenset[str], source: str) -> Piece:
         origins = self.origins(names)
-        return Piece(as_text(value), value, origins <= AUTHORS, None, None, origins, source)
+        check_length(len(text := as_text(value)))
+        return Piece(text, value, origins <= AUTHORS, None, None, origins, source)

@@ -7,7 +7,7 @@ from .analysis import origins
 from .emission import emitter
 from .errors import ExpressionError, quoted
 from .evaluation import evaluator
-from .limits import check_length
+from .limits import check_items, check_length
 from .nodes import Body, For, If, Node, Print, Set, Statement
 from .operators import truth
 from .pieces import Piece, literal
@@ -67,7 +67,7 @@ def _set(statement: Set) -> Run:
     def run(scope: Scope, out: list[Piece]) -> None:
         pieces: list[Piece] = []
         value = emit(scope, pieces)
-        scope.spend(len(pieces) // 100)  # text that grows in a loop is copied at each turn
+        check_items(len(pieces))
         names = frozenset().union(*(piece.origins for piece in pieces))
         scope.bound[statement.name] = Binding(value, names, pieces)
 

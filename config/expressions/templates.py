@@ -1,25 +1,21 @@
 """A template, parsed once and rendered many times."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from .analysis import Needs
+from .analysis import Needs, origins
 from .errors import ExpressionError
 from .evaluation import evaluator
 from .limits import check_length
-from .nodes import Print
+from .nodes import Body, For, If, Print
 from .parser import parse
-from .pieces import Piece, joined
+from .pieces import Piece, joined, literal
 from .scope import Scope
 from .statements import located, runner
 from .values import as_text
 
 LONGEST_CACHED = 1 << 16
-
-
-def is_template(text: str) -> bool:
-    return "{{" in text or "{%" in text or ("{#" in text and "#}" in text)
 
 
 class Template:
@@ -34,6 +30,7 @@ class Template:
         self.secrets = frozenset(needs.secrets)
         self.blocks = needs.blocks
         """Whether rendering may wait or take long, and so belongs in a thread."""
+        self._body = body
         self._run = runner(body)
         only = body[0].expression if len(body) == 1 and isinstance(body[0], Print) else None
         self._only = (only, evaluator(only)) if only else None
@@ -54,11 +51,29 @@ class Template:
     def pieces(self, variables: Mapping[str, Any]) -> list[Piece]:
         return self.emit(Scope(variables))
 
+    def sample(self) -> list[Piece]:
+        """Pieces to check the text with before there are variables: each expression gives 1, each
+        `if` takes its first branch, and each loop turns once."""
+        return list(_sample(self._body))
+
     def emit(self, scope: Scope) -> list[Piece]:
         pieces: list[Piece] = []
         self._run(scope, pieces)
         check_length(sum([len(piece.text) for piece in pieces]))
         return pieces
+
+
+def _sample(body: Body) -> Iterator[Piece]:
+    for statement in body:
+        match statement:
+            case str():
+                yield literal(statement)
+            case Print(expression):
+                yield Scope({}).piece(1, origins(expression), expression.source)
+            case If(branches):
+                yield from _sample(branches[0][1])
+            case For(body=inner):
+                yield from _sample(inner)
 
 
 _cached = lru_cache(maxsize=4096)(Template)

@@ -1,7 +1,7 @@
 """The values of expressions: how they print, and their JSON form."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, time
 from decimal import Decimal
 from pathlib import PurePath
@@ -63,6 +63,15 @@ def as_text(value: Any) -> str:
         return f"{value:f}" if abs(value.adjusted()) < MAX_DIGITS else str(value)
     text = to_json(value).decode()
     return text[1:-1] if isinstance(value, date | time | bytes) else text
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """The value with each text in it changed."""
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    if isinstance(value, Mapping):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    return change(value) if isinstance(value, str) else value
 
 
 def is_true(text: str) -> bool:

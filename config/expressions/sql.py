@@ -1,0 +1,252 @@
+"""Values in SQL."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import suggest
+from .errors import ExpressionError, MissingValue
+from .outline import AFTER_BACKSLASH, HOLE, RAW_HINT, Outline
+from .pieces import Piece, literal
+from .sql_tokens import DUCKDB, MYSQL, Dialect, Token, tokens
+from .values import NUMBER, as_text, is_number
+
+BEFORE_NAME = {
+    *("FROM", "JOIN", "INTO", "UPDATE", "TABLE", "TABLES", "EXISTS", "DATABASE", "SCHEMA", "VIEW"),
+    *("INDEX", "COLUMN", "USE", "TRUNCATE", "DESCRIBE", "CALL", "REFERENCES", "AS", "SET", "COPY"),
+}
+BEFORE_NUMBER = {"LIMIT", "OFFSET", "INTERVAL"}
+BEFORE_CONDITION = {"WHERE", "HAVING", "ON", "AND", "OR", "NOT"}
+AFTER_CONDITION = {"", ";", ")", "AND", "OR", "GROUP", "ORDER", "LIMIT", "UNION", "WHERE", "JOIN"}
+SORTING = {"ORDER", "GROUP", "PARTITION"}
+NAME_LISTS = {"FROM", "INTO", "TABLE", "SET", "UPDATE"}
+CLAUSES = {*SORTING, *NAME_LISTS, "SELECT", "WHERE", "HAVING", "LIMIT", "VALUES", "VALUE", "ON"}
+FROM_A_VALUE = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "OVERLAY"}
+ROUTINES = {"PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"}
+
+
+def to_sql(pieces: Sequence[Piece], *, names: bool = True) -> str:
+    """For MySQL with backslash escapes on. Without `names`, no value may be a name."""
+    return _Writer(pieces, MYSQL, names).write()
+
+
+def to_duckdb(pieces: Sequence[Piece]) -> str:
+    return _Writer(pieces, DUCKDB, True).write()
+
+
+@dataclass
+class _Level:
+    """A statement, or what is in a pair of parentheses."""
+
+    opener: str = ""
+    """The word before the parenthesis."""
+    clause: str = ""
+    between: bool = False
+
+
+class _Writer:
+    def __init__(self, pieces: Sequence[Piece], dialect: Dialect, names: bool) -> None:
+        self._outline = Outline(pieces)
+        self._dialect = dialect
+        self._names = names
+        self._levels = [_Level()]
+        self._before = self._before_that = ""
+        """The last two tokens, in upper case."""
+
+    def write(self) -> str:
+        if HOLE not in self._outline.text:
+            return self._outline.text
+        found = list(tokens(self._outline.text, self._dialect))
+        if self._dialect is DUCKDB:
+            found = [_without_stray_quotes(token) for token in found]
+        ahead = iter([*(token.text.upper() for token in found if not token.is_blank), ""][1:])
+        written = []
+        for token in found:
+            after = "" if token.is_blank else next(ahead)
+            written.append(self._fill(token, after) if HOLE in token.text else token.text)
+            if not token.is_blank:
+                self._pass(token.text.upper())
+        return "".join(written)
+
+    def _pass(self, word: str) -> None:
+        level = self._levels[-1]
+        if self._before == "." and word.isidentifier():
+            word = "NAME"  # no keyword, whatever it spells
+        elif word == "(":
+            self._levels.append(_Level(self._before, "INTO" if level.clause == "INTO" else ""))
+        elif word == ")" and len(self._levels) > 1:
+            self._levels.pop()
+        elif word == ";":
+            self._levels = [_Level()]
+        elif word in CLAUSES and not (word == "FROM" and self._takes_value_after(self._before)):
+            level.clause = word
+        elif word == "BETWEEN" or (word == "AND" and level.between):
+            level.between = word == "BETWEEN"
+            word = "BETWEEN"
+        self._before_that, self._before = self._before, word
+
+    def _takes_value_after(self, word: str) -> bool:
+        """Whether a FROM that follows the word is not the one before tables."""
+        return word == "DISTINCT" or self._levels[-1].opener in FROM_A_VALUE
+
+    def _fill(self, token: Token, after: str) -> str:
+        outline, quote = self._outline, token.text[-1]
+        if token.kind == "word":
+            return self._word(token.text, after)
+        if token.kind == "name":
+            return outline.fill(
+                token.text, lambda piece: self._name(piece).replace(quote, quote * 2)
+            )
+        if token.kind == "dollars":
+            raise outline.take().refusal("cannot stand between dollar quotes; use single quotes")
+        if token.kind == "comment":
+            raise outline.take().refusal("cannot stand in a hint or a comment")
+        if token.kind == "unclosed":
+            raise outline.take().refusal("is in a string or a comment that is not closed")
+        backslashes = token.kind == "escaped"
+        if backslashes and f"\\{HOLE}" in token.text.replace("\\\\", ""):
+            raise outline.take().refusal(AFTER_BACKSLASH)
+        return outline.fill(
+            token.text, lambda piece: self._escaped(piece.unescaped, quote, backslashes)
+        )
+
+    def _escaped(self, text: str, quote: str, backslashes: bool) -> str:
+        if self._dialect is DUCKDB and "\0" in text:
+            raise ExpressionError("DuckDB's SQL cannot hold a NUL character")
+        if backslashes:
+            text = text.replace("\\", "\\\\").replace("\0", "\\0").replace("\r", "\\r")
+        return text.replace(quote, quote * 2)
+
+    def _word(self, word: str, after: str) -> str:
+        """A value outside quotes."""
+        before, level = self._before, self._levels[-1]
+        if word != HOLE or "." in (before, after) or before == "@":
+            return self._quoted_name(self._outline.fill(word, self._name))
+        piece = self._outline.take()
+        value, starts_item = piece.original, before in (",", "(")
+        if before in ("", ";"):
+            raise piece.refusal(f"would be a statement, but is only a value; {RAW_HINT}")
+        if before in BEFORE_NUMBER or (starts_item and level.clause == "LIMIT"):
+            return _number(piece)
+        if before == "IN" and isinstance(value, list):
+            return f"({self._items(value)})"
+        if level.opener == "IN" and not level.clause and starts_item and isinstance(value, list):
+            return self._items(value)
+        if self._wants_name(value):
+            return self._quoted_name(self._name(piece))
+        if (
+            level.clause == "ORDER"
+            and piece.text.upper() in ("ASC", "DESC")
+            and _ends_value(before)
+        ):
+            return f" {piece.text}"
+        if isinstance(value, str):
+            # MySQL would take the text for a number, or join it to the string before it.
+            word = level.opener if before == "(" else before
+            is_condition = word in BEFORE_CONDITION and after in AFTER_CONDITION
+            if is_condition or before[-1] in f"'\"{HOLE}":
+                raise piece.refusal(f"would be SQL here, but is only a value; {RAW_HINT}")
+        written = self._literal(value)
+        return f"{written} " if after.startswith("'") else written
+
+    def _wants_name(self, value: Any) -> bool:
+        before, clause = self._before, self._levels[-1].clause
+        if clause in SORTING and before in ("BY", ","):
+            return isinstance(value, str)
+        if before == "FROM":
+            return not self._takes_value_after(self._before_that)
+        return before in BEFORE_NAME or (before in (",", "(") and clause in NAME_LISTS)
+
+    def _name(self, piece: Piece) -> str:
+        if not self._names and not piece.trusted:
+            raise piece.refusal("can stand for a value, but not in a name")
+        if "\0" in piece.text:
+            raise piece.refusal("has a NUL character, which cannot be in a name")
+        return piece.unescaped
+
+    def _quoted_name(self, name: str) -> str:
+        quote = self._dialect.name_quote
+        space = " " * self._before.endswith(quote)
+        return f"{space}{quote}{name.replace(quote, quote * 2)}{quote}"
+
+    def _items(self, values: list[Any]) -> str:
+        rows = (
+            f"({self._items(each)})" if isinstance(each, list) else self._literal(each)
+            for each in values
+        )
+        return ", ".join(rows) or self._dialect.no_rows
+
+    def _literal(self, value: Any) -> str:
+        text = as_text(value)
+        if value is None or isinstance(value, bool):
+            return text.upper() or "NULL"
+        if is_number(value) and NUMBER.fullmatch(text):
+            return f" {text}" if text.startswith("-") else text  # never a -- with the sign before
+        return "'" + self._escaped(text, "'", self._dialect is MYSQL) + "'"
+
+
+def _without_stray_quotes(token: Token) -> Token:
+    """DuckDB replaces Unicode spaces outside strings, which it finds by counting quotes."""
+    if token.kind == "comment":
+        return token._replace(text=re.sub("['\"$]", " ", token.text))
+    if token.kind == "escaped":
+        doubled = re.sub(r"\\.", lambda pair: "''" if pair[0] == "\\'" else pair[0], token.text)
+        return token._replace(text=doubled)
+    return token
+
+
+def _ends_value(word: str) -> bool:
+    return word not in ("WHEN", "THEN", "ELSE", "LIKE") and bool(re.match(rf'[\w`"){HOLE}]', word))
+
+
+def _number(piece: Piece) -> str:
+    if not NUMBER.fullmatch(piece.text):
+        raise piece.refusal("must be a number here")
+    return piece.text
+
+
+def split_statements(sql: str, dialect: Dialect = MYSQL) -> list[str]:
+    """Without their semicolons. A routine's BEGIN … END stays whole."""
+    statements: list[str] = []
+    texts: list[str] = []
+    words: list[str] = []
+    depth, is_routine = 0, False
+    for token in tokens(sql, dialect):
+        if token.text == ";" and depth <= 0:
+            statements += ["".join(texts).strip()] if words else []
+            texts, words, depth, is_routine = [], [], 0, False
+            continue
+        texts.append(token.text)
+        if token.is_blank:
+            continue
+        word = token.text.upper()
+        if is_routine and words[-1] != ".":
+            depth += _nesting(words[-1], word)
+        elif word in ROUTINES and words[:1] == ["CREATE"]:
+            is_routine = not {"TABLE", "VIEW", "INDEX"}.intersection(words)
+        words.append(word)
+    return [*statements, "".join(texts).strip()] if words else statements
+
+
+def _nesting(before: str, word: str) -> int:
+    if before == "END" and word != "END":
+        return int(word in ("IF", "LOOP", "WHILE", "REPEAT"))  # whose start was not counted
+    return {"BEGIN": 1, "CASE": 1, "END": -1}.get(word, 0)
+
+
+def bind_parameters(sql: str, parameters: Mapping[str, Any], dialect: Dialect = MYSQL) -> str:
+    """Put a value in place of each `:name`."""
+    pieces: list[Piece] = []
+    two_back = one_back = Token("space", "")
+    for token in tokens(sql, dialect):
+        name = token.text
+        is_parameter = one_back.text == ":" and two_back.kind in ("space", "mark", "comment")
+        if is_parameter and name.isidentifier():
+            if name not in parameters:
+                raise MissingValue(f"the parameter :{name} is missing; {suggest(name, parameters)}")
+            pieces[-1] = Piece(as_text(parameters[name]), parameters[name], source=f":{name}")
+        else:
+            pieces.append(literal(token.text))
+        two_back, one_back = one_back, token
+    return _Writer(pieces, dialect, False).write()
