@@ -60,7 +60,7 @@ class Connection(Model):
 
     @model_validator(mode="after")
     def _check_url(self) -> Self:
-        if self.url == UNSET_SECRET:
+        if self.url == UNSET_SECRET or "{{" in self.url:  # a task's is checked once it is rendered
             return self
         if not self.kind:
             raise ValueError(f"expected a URL such as {' or '.join(EXAMPLES.values())}")

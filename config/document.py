@@ -20,6 +20,7 @@ MAX_CHARACTERS = 1 << 20
 # `no`, `on`, `007`, `1.10` and dates stay text, until a model that wants a number reads them.
 CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+FRACTION = re.compile(r"-?(0|[1-9][0-9]{0,30})\.[0-9]{1,30}")
 MERGE = "<<"
 
 TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
@@ -36,13 +37,18 @@ CLEARER = {
 }
 
 
+class Numeral(str):
+    """A fraction without quotes. It is a number only where any value may stand."""
+
+
 class Document:
-    def __init__(self, path: Path, name: str) -> None:
-        """Raises `Invalid` unless the file is well formed. Messages call it `name`."""
+    def __init__(self, source: Path | str, name: str) -> None:
+        """From a file or a text. Raises `Invalid`, with messages that call it `name`."""
         self.name = name
         self._lines: dict[Location, int] = {}
         self._values = self._characters = 0
-        node = self._parse(self._read(path))
+        self.text = source if isinstance(source, str) else self._read(source)
+        node = self._parse(self.text)
         self.data: Any = self._convert(node, ()) if node else None
 
     def place(self, location: Sequence[str | int]) -> str:
@@ -103,6 +109,8 @@ class Document:
         text = self._text(node)
         if node.style:
             return text
+        if FRACTION.fullmatch(text):
+            return Numeral(text)
         return int(text) if INTEGER.fullmatch(text) else CONSTANTS.get(text, text)
 
     def _text(self, node: yaml.ScalarNode) -> str:

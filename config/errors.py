@@ -20,6 +20,10 @@ class Halt(HeadraceError):
     """Going on could lose or double rows. The flow stays stopped until a person acts."""
 
 
+class Failure(HeadraceError):
+    """A task did not succeed. Its `retry` decides what happens next."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     known = sorted(choices)

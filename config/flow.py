@@ -3,10 +3,12 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from .model import Model, Name, TimeZone, refuse
-from .plugins import AnyStage, AnyTrigger
+from .inputs import Input, InputType, refuse_repeats
+from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse, renamed
+from .plugins import AnyStage, AnyTask, AnyTrigger, names_any_plugin
+from .retry import Retry
 from .types import ColumnType, parse_type
 
 
@@ -71,48 +73,136 @@ class DeadLetterLimit(Model):
     """How many records the share is taken over, at least."""
 
 
-class Input(Model):
-    """A value that `headrace run --input name=value` passes to a source."""
+class PluginDefault(Model):
+    """An entry under `pluginDefaults:` gives keys to every task and trigger of a type."""
+
+    nested = frozenset({"values"})
+
+    type: str
+    """A type, or the start of Kestra's name for some."""
+    values: dict[str, Any] = {}
+    """The keys."""
+    forced: bool = False
+    """They win over the task's own."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not names_any_plugin(self.type):
+            refuse(f"no task or trigger has a type that starts with '{self.type}'", "type")
+        return self
+
+
+class Concurrency(Model):
+    """`concurrency:` limits how many runs of a flow go on at once, paused ones included."""
+
+    limit: int = Field(gt=0)
+    """How many."""
+    behavior: Literal["QUEUE", "CANCEL", "FAIL"] = "QUEUE"
+    """What becomes of one more."""
+
+
+class Output(Model):
+    """An entry under `outputs:` is a result of the run, for a parent flow or a webhook's caller."""
+
+    templates = frozenset({"value"})
 
     id: Name
-    """Its name: `{{ inputs.name }}`."""
-    defaults: str | None = None
-    """Its value when none is given."""
+    """Its name."""
+    type: InputType = "STRING"
+    """As for an input."""
+    value: Value
+    """An expression, usually of a task's outputs."""
+    required: bool = True
+    """Otherwise it is null when the expression names something that is missing."""
+    description: str = ""
+    """A note for people."""
+    display_name: str = ""
+    """A name for people."""
+
+
+PIPELINE_KEYS = ("columns", "dead_letters")
+TASK_KEYS = ("variables", "errors", "cleanup", "retry", "outputs", "concurrency")
 
 
 class Flow(Model):
-    """A file in `flows/`."""
+    """A file in `flows/`. It has either `pipeline` or `tasks`."""
 
-    nested = frozenset({"triggers", "pipeline"})
+    templates = frozenset({"variables"})
+    nested = frozenset(
+        {"extend", "plugin_defaults", "inputs", "triggers", "pipeline"}
+        | {"tasks", "errors", "cleanup", "outputs"}
+    )
 
     schema_url: str | None = Field(None, alias="$schema")
     """For editors, in a flow written as JSON."""
     id: Name
-    """The flow's name. Positions are kept under it."""
+    """The flow's name. Positions and runs are kept under it."""
     namespace: Name | None = None
     """With one, the flow's name is `<namespace>.<id>`."""
     description: str = ""
     """A note for people."""
+    extend: Any = None
+    """What Kestra's catalogue says about a blueprint. It has no effect."""
+    labels: Labels = {}
+    """Each run gets these."""
     disabled: bool = False
     """`headrace serve` leaves a disabled flow alone."""
+    plugin_defaults: list[PluginDefault] = []
+    """Keys that plugins share. `taskDefaults` is its older name."""
     inputs: list[Input] = []
-    """Values for a source."""
+    """Values that a run or a source is given: `{{ inputs.name }}`."""
     triggers: list[AnyTrigger] = []
-    """Where events come from. A flow with a source and no trigger runs under `headrace run`."""
+    """Where events come from. A flow with no trigger runs under `headrace run`."""
     columns: dict[str, TypeOrRule] = {}
     """Types and paths of fields, applied before the first transform. Others pass as they are."""
-    pipeline: list[AnyStage] = Field(min_length=1)
+    pipeline: list[AnyStage] = Field([], min_length=1)
     """An optional source, then transforms and sinks, in order."""
     dead_letters: DeadLetterLimit | None = None
     """When to stop for too many bad records."""
+    variables: dict[str, Value] = {}
+    """Constants: `{{ vars.name }}`, or `{{ render(vars.name) }}` if one has an expression."""
+    tasks: list[AnyTask] = Field([], min_length=1)
+    """What each run does, in order."""
+    errors: list[AnyTask] = []
+    """What it does after a task has failed."""
+    cleanup: list[AnyTask] = Field([], alias="finally")
+    """What it does last, unless it is killed."""
+    retry: Retry | None = None
+    """For the tasks that have none of their own."""
+    outputs: list[Output] = []
+    """The results of a run that did not fail."""
+    concurrency: Concurrency | None = None
+    """How many runs may go on at once."""
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_tasks(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "tasks" in data:
-            refuse("flows of 'tasks' are not supported; list stages under 'pipeline'", "tasks")
-        return data
+    def _rename(cls, data: Any) -> Any:
+        return renamed(data, taskDefaults="pluginDefaults")
+
+    @field_validator("plugin_defaults")
+    @classmethod
+    def _lend(cls, defaults: list[PluginDefault], info: ValidationInfo) -> list[PluginDefault]:
+        """The fields that hold plugins are validated after this one."""
+        if isinstance(info.context, Loading):
+            info.context.defaults = defaults
+        return defaults
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.pipeline) == bool(self.tasks):
+            refuse("a flow has either 'pipeline' or 'tasks'", "tasks")
+        kind, foreign = ("pipeline", PIPELINE_KEYS) if self.tasks else ("tasks", TASK_KEYS)
+        for name in self.model_fields_set.intersection(foreign):
+            key = type(self).model_fields[name].alias or name
+            refuse(f"'{key}' is for a flow that has '{kind}'", key)
+        refuse_repeats(self.inputs, "inputs")
+        refuse_repeats(self.outputs, "outputs")
+        return self
 
     @property
     def name(self) -> str:
-        return f"{self.namespace}.{self.id}" if self.namespace else self.id
+        return flow_name(self.namespace, self.id)
+
+
+def flow_name(namespace: str | None, id: str) -> str:
+    return f"{namespace}.{id}" if namespace else id

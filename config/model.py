@@ -1,10 +1,11 @@
 """The base of every model that users write, and the value types that they share."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NoReturn, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -15,21 +16,23 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
-from .document import Document
+from .document import Document, Location, Numeral
 from .errors import Invalid, suggest
 from .expressions import (
-    EXPRESSION,
     Rendered,
-    check_template,
+    as_text,
+    from_json,
+    is_template,
     missing_secret,
     render_secrets,
-    secret_names,
+    template,
 )
 from .secrets import find_secret, redact
 
@@ -71,6 +74,11 @@ class Loading:
     connections: Mapping[str, Any] = field(default_factory=dict)
     unset_secrets: set[str] | None = None
     """Where given, secrets that are not set are collected here and are no error."""
+    expressions: Literal["now", "later", "rendered"] = "now"
+    """A task is validated twice: as written, with its expressions left for later, and then in
+    each run, once they are rendered."""
+    defaults: Sequence[Any] = ()
+    """The flow's `pluginDefaults`."""
 
 
 def refuse(message: str, *location: str | int) -> NoReturn:
@@ -79,30 +87,58 @@ def refuse(message: str, *location: str | int) -> NoReturn:
     raise ValidationError.from_exception_data("", [{"type": error, "loc": location, "input": None}])
 
 
-def _fill_secrets(value: Any, loading: Loading, template: bool, *location: str | int) -> Any:
+def templates_in(value: Any, *location: str | int) -> Iterator[tuple[Location, str]]:
+    """Each text in a value that has an expression, and where it is."""
     if isinstance(value, list):
-        return [
-            _fill_secrets(item, loading, template, *location, n) for n, item in enumerate(value)
-        ]
+        for index, item in enumerate(value):
+            yield from templates_in(item, *location, index)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from templates_in(key, *location, key)
+            yield from templates_in(item, *location, key)
+    elif isinstance(value, str) and not isinstance(value, Rendered) and is_template(value):
+        yield location, value
+
+
+def fill_in(value: Any, render: Callable[[str], Any]) -> Any:
+    """The value, with each of its templates rendered."""
+    if isinstance(value, list):
+        return [fill_in(item, render) for item in value]
     if isinstance(value, dict):
-        return {
-            key: _fill_secrets(item, loading, template, *location, key)
-            for key, item in value.items()
-        }
-    if not isinstance(value, str) or isinstance(value, Rendered):
-        return value
-    try:
-        check_template(value, variables=template)
-        unset = [name for name in secret_names(value) if find_secret(name) is None]
-    except ValueError as error:
-        refuse(str(error), *location)
-    if unset:
-        if loading.unset_secrets is None:
+        return {fill_in(key, render): fill_in(item, render) for key, item in value.items()}
+    is_open = isinstance(value, str) and not isinstance(value, Rendered) and is_template(value)
+    return render(value) if is_open else value
+
+
+def check_templates(value: Any, loading: Loading, variables: bool = True) -> None:
+    for location, source in templates_in(value):
+        try:
+            parsed = template(source)
+            unset = sorted(name for name in parsed.secrets if find_secret(name) is None)
+        except ValueError as error:
+            refuse(str(error), *location)
+        if not variables and (paths := parsed.paths | parsed.optional_paths):
+            refuse(f"only secret('NAME') can be used here, not {min(paths, key=str)[0]}", *location)
+        if unset and loading.unset_secrets is None:
             refuse(missing_secret(unset[0]), *location)
-        loading.unset_secrets.update(unset)
-    if template:
-        return value
-    return Rendered(EXPRESSION.sub(UNSET_SECRET, value)) if unset else render_secrets(value)
+        if loading.unset_secrets is not None:
+            loading.unset_secrets.update(unset)
+
+
+def _fill_secrets(source: str) -> Rendered:
+    if all(find_secret(name) is not None for name in template(source).secrets):
+        return render_secrets(source)
+    return Rendered(re.sub(r"(?s)\{\{.*?\}\}", UNSET_SECRET, source))
+
+
+def _take_rendered(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    """Expressions render to text, so a list or a map arrives as JSON."""
+    try:
+        return handler(value)
+    except ValidationError:
+        if not (isinstance(value, Rendered) and value.lstrip().startswith(("[", "{"))):
+            raise
+        return handler(from_json(value))
 
 
 def _unknown_key(key: str, value: Any, known: list[str]) -> str:
@@ -126,9 +162,19 @@ class Model(BaseModel):
     )
 
     templates: ClassVar[frozenset[str]] = frozenset()
-    """Fields that are rendered for each event, not when the flow loads."""
+    """Fields that the plugin renders when it uses them, to keep their values apart from the
+    text around them."""
+    fixed: ClassVar[frozenset[str]] = frozenset()
+    """Fields that cannot hold an expression."""
     nested: ClassVar[frozenset[str]] = frozenset()
     """Fields that hold plugins, which render their own fields."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A model adds to the three sets of its bases."""
+        super().__init_subclass__(**options)
+        for name in ("templates", "fixed", "nested"):
+            sets = [vars(each).get(name, ()) for each in cls.__mro__]
+            setattr(cls, name, frozenset().union(*sets))
 
     @model_validator(mode="before")
     @classmethod
@@ -142,20 +188,46 @@ class Model(BaseModel):
             raise ValueError(f"expected keys and values; the keys are {', '.join(known)}")
         return data
 
-    @field_validator("*", mode="before")
+    @field_validator("*", mode="wrap")
     @classmethod
-    def _render(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.field_name in (*cls.nested, "description") or not isinstance(info.context, Loading):
+    def _render(
+        cls, value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        name, loading = info.field_name, info.context
+        if name in cls.nested or name == "description" or not isinstance(loading, Loading):
+            return handler(value)
+        if loading.expressions == "rendered":
+            return _take_rendered(value, handler)
+        if name in cls.fixed and any(templates_in(value)):
+            raise ValueError("this cannot be an expression")
+        later = loading.expressions == "later"
+        check_templates(value, loading, variables=later or name in cls.templates)
+        if later and isinstance(value, str) and is_template(value):
             return value
-        return _fill_secrets(value, info.context, info.field_name in cls.templates)
+        return handler(value if later or name in cls.templates else fill_in(value, _fill_secrets))
 
 
 def validate(model: type[M], document: Document, loading: Loading) -> M:
     try:
-        return model.model_validate(document.data, context=loading)
+        return model.model_validate(document.data, context=replace(loading))
     except ValidationError as error:
         lines = [f"{document.place(each['loc'])}: {_explain(each)}" for each in error.errors()]
         raise Invalid(redact("\n".join(dict.fromkeys(lines)))) from None
+
+
+def explain(error: ValidationError) -> str:
+    """For a value that has no line: it comes from a run, or from the command line."""
+    return redact("; ".join(dict.fromkeys(map(_explain, error.errors()))))
+
+
+def renamed(data: Any, **names: str) -> Any:
+    """For a `before` validator: take each key's other spelling, as in `old="new"`."""
+    if not isinstance(data, dict) or data.keys().isdisjoint(names):
+        return data
+    for old in data.keys() & names.keys():
+        if names[old] in data:
+            refuse(f"'{old}' is another name for '{names[old]}'; give one of them", old)
+    return {names.get(key, key): value for key, value in data.items()}
 
 
 def _explain(error: Mapping[str, Any]) -> str:
@@ -183,7 +255,7 @@ def _amount(text: str, units: Mapping[str, float], example: str) -> float:
     return sum(float(number) * units[unit] for number, unit in parts)
 
 
-def _seconds(value: Any) -> float:
+def seconds(value: Any) -> float:
     # ISO 8601, as in PT1M30S. Without the T, an M would be a month.
     text = re.sub(r"(?i)^p(\d+d)?(t|$)", r"\1", str(value))
     return _amount(text, _SECONDS, "500ms, 30s or PT5M")
@@ -205,6 +277,26 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def with_numbers(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(with_numbers, value))
+    if isinstance(value, dict):
+        return {key: with_numbers(item) for key, item in value.items()}
+    return Decimal(value) if isinstance(value, Numeral) else value
+
+
+def _printed(value: Any) -> Any:
+    return value if isinstance(value, str) else as_text(with_numbers(value))
+
+
+def _label_pairs(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if not all(isinstance(each, dict) and each.keys() == {"key", "value"} for each in value):
+        raise ValueError("expected keys and values, or a list of {key: …, value: …}")
+    return {each["key"]: each["value"] for each in value}
+
+
 def _in_project(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path) or any(len(part.encode()) > 255 for part in path.parts):
         raise ValueError("no file can have this name")
@@ -215,7 +307,7 @@ _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 Duration = Annotated[
-    float, Field(ge=0), BeforeValidator(_seconds, json_schema_input_type=str | float)
+    float, Field(ge=0), BeforeValidator(seconds, json_schema_input_type=str | float)
 ]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_bytes, json_schema_input_type=str | int)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=100)]
@@ -223,3 +315,8 @@ TimeZone = Annotated[str, AfterValidator(_zone)]
 ProjectPath = Annotated[Path, AfterValidator(_in_project)]
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 """One text or a list of them."""
+Value = Annotated[Any, BeforeValidator(with_numbers)]
+"""Anything that JSON can hold."""
+Printed = Annotated[str, BeforeValidator(_printed, json_schema_input_type=Any)]
+"""Any value, as an expression would print it."""
+Labels = Annotated[dict[str, Printed], BeforeValidator(_label_pairs, json_schema_input_type=Any)]

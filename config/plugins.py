@@ -1,22 +1,95 @@
 """Finding a plugin's model by its `type`. Each is imported on first use."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
-from pydantic import PlainValidator, ValidationInfo
+from pydantic import PlainValidator, PrivateAttr, ValidationInfo
 
+from . import kestra
 from .errors import Invalid, suggest
-from .model import Model, Name, refuse
+from .model import Loading, Model, Name, refuse
 
-Role = Literal["trigger", "stage"]
+Role = Literal["trigger", "stage", "task", "condition"]
 
+
+def _within(package: str, models: Mapping[str, str]) -> dict[str, str]:
+    return {name: f"headrace.{package}.{model}" for name, model in models.items()}
+
+
+_TRIGGERS = {
+    "kafka": "kafka:KafkaTrigger",
+    "webhook": "webhook:WebhookTrigger",
+    "file": "file:FileTrigger",
+    "schedule": "schedule:ScheduleTrigger",
+    "deadline": "deadline:DeadlineTrigger",
+    "flow": "notices:FlowTrigger",
+    "alert": "notices:AlertTrigger",
+    "mysqlQuery": "mysql:QueryTrigger",
+}
+_TASKS = {
+    "log": "values:Log",
+    "return": "values:Return",
+    "outputValues": "values:OutputValues",
+    "sequential": "groups:Sequential",
+    "parallel": "groups:Parallel",
+    "allowFailure": "groups:AllowFailure",
+    "dag": "dag:Dag",
+    "forEach": "loops:ForEach",
+    "loopUntil": "loops:LoopUntil",
+    "if": "choices:If",
+    "switch": "choices:Switch",
+    "subflow": "subflow:Subflow",
+    "sleep": "waits:Sleep",
+    "pause": "waits:Pause",
+    "fail": "outcomes:Fail",
+    "assert": "outcomes:Assert",
+    "exit": "outcomes:Exit",
+    "labels": "outcomes:SetLabels",
+    "kvSet": "kv:Set",
+    "kvGet": "kv:Get",
+    "kvDelete": "kv:Delete",
+    "kvKeys": "kv:Keys",
+    "write": "storage:Write",
+    "concat": "storage:Concat",
+    "csvToIon": "convert:CsvToIon",
+    "ionToCsv": "convert:IonToCsv",
+    "jsonToIon": "convert:JsonToIon",
+    "ionToJson": "convert:IonToJson",
+    "httpRequest": "http:Request",
+    "httpDownload": "http:Download",
+    "slack": "http:Slack",
+    "mail": "mail:Mail",
+    "mysqlQuery": "mysql:Query",
+    "mysqlQueries": "mysql:Queries",
+    "kafkaProduce": "kafka:Produce",
+    "kafkaConsume": "kafka:Consume",
+    "shellScript": "scripts:ShellScript",
+    "shellCommands": "scripts:ShellCommands",
+    "pythonScript": "scripts:PythonScript",
+    "pythonCommands": "scripts:PythonCommands",
+    "workingDirectory": "scripts:WorkingDirectory",
+    "pythonFunction": "function:PythonFunction",
+    "pipeline": "pipeline:Pipeline",
+}
+_CONDITIONS = {
+    "expression": "Expression",
+    "not": "Not",
+    "or": "Or",
+    "executionStatus": "ExecutionStatus",
+    "executionNamespace": "ExecutionNamespace",
+    "executionFlow": "ExecutionFlow",
+    "executionLabels": "ExecutionLabels",
+    "dayWeek": "DayWeek",
+    "dayWeekInMonth": "DayWeekInMonth",
+    "weekend": "Weekend",
+    "dateTimeBetween": "DateTimeBetween",
+    "timeBetween": "TimeBetween",
+}
 BUILT_IN: dict[Role, dict[str, str]] = {
-    "trigger": {
-        "kafka": "headrace.triggers.kafka:KafkaTrigger",
-        "webhook": "headrace.triggers.webhook:WebhookTrigger",
-        "file": "headrace.triggers.file:FileTrigger",
-    },
+    "trigger": _within("triggers", _TRIGGERS),
     "stage": {
         "file": "headrace.sources.file:FileSource",
         "http": "headrace.sources.http:HttpSource",
@@ -27,13 +100,15 @@ BUILT_IN: dict[Role, dict[str, str]] = {
         "mysql": "headrace.sinks.mysql:MySqlSink",
         "csv": "headrace.sinks.csv:CsvSink",
     },
+    "task": _within("tasks", _TASKS),
+    "condition": {name: f"headrace.triggers.conditions:{of}" for name, of in _CONDITIONS.items()},
 }
 QUERY_SOURCES = {"mysql": "headrace.sources.mysql:MySqlSource"}
 """Types that are a source when they have a `query`, and a sink otherwise."""
 
 
 class Plugin(Model):
-    """A trigger or a stage."""
+    """A trigger, a stage, a task or a condition."""
 
     type: str
     """Which plugin this is."""
@@ -42,9 +117,20 @@ class Plugin(Model):
     description: str = ""
     """A note for people."""
 
+    _written: dict[str, Any] = PrivateAttr({})
+
     @property
     def name(self) -> str:
         return self.id or self.type
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """Its keys as the flow has them, with those from `pluginDefaults`."""
+        return self._written
+
+    @property
+    def has_kestra_name(self) -> bool:
+        return self.type.startswith("io.kestra.")
 
 
 @cache
@@ -66,21 +152,81 @@ def load_plugin(kind: str, path: str) -> type[Plugin]:
     return model
 
 
-def _build(role: Role, data: Any, info: ValidationInfo) -> Plugin:
+def _covers(prefix: str, role: Role, kind: str) -> bool:
+    """Whether an entry of `pluginDefaults` is for this type."""
+    if prefix.startswith("io.") and kestra.current(kind).startswith(kestra.current(prefix)):
+        return True
+    return kestra.our_name(role, prefix) == kestra.our_name(role, kind)
+
+
+def names_any_plugin(prefix: str) -> bool:
+    return any(
+        _covers(prefix, role, kind)
+        for names in (kestra.NAMES.__getitem__, plugin_paths)
+        for role in BUILT_IN
+        for kind in names(role)
+    )
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+
+
+def _with_defaults(role: Role, data: dict[str, Any], loading: Loading) -> dict[str, Any]:
+    kind = data["type"]
+    for entry in reversed(loading.defaults):
+        if not entry.forced and _covers(entry.type, role, kind):
+            data = _merged(entry.values, data)
+    for entry in loading.defaults:
+        if entry.forced and _covers(entry.type, role, kind):
+            data = _merged(data, entry.values)
+    return data
+
+
+def _unknown(role: Role, kind: str) -> str:
+    if not kind.startswith("io.kestra."):
+        return f"unknown {role} type '{kind}'; {suggest(kind, plugin_paths(role))}"
+    names = {name.rpartition(".")[2].lower(): name for name in kestra.NAMES[role]}
+    package, _, last = kestra.current(kind).rpartition(".")
+    meant = names.get(last.lower(), "")
+    hint = f"did you mean '{meant}'?" if meant.startswith(package) else "see docs/kestra.md"
+    return f"Headrace has no {role} type '{kind}'; {hint}"
+
+
+def build(role: Role, data: Any, loading: Loading | None) -> Plugin:
+    if isinstance(data, Plugin):
+        return data
     if not isinstance(data, dict) or not isinstance(kind := data.get("type"), str):
         refuse(f"a {role} needs a 'type'; {suggest('', plugin_paths(role))}")
-    path = BUILT_IN[role].get(kind) or plugin_paths(role).get(kind)
-    if path is None:
-        refuse(f"unknown {role} type '{kind}'; {suggest(kind, plugin_paths(role))}", "type")
+    name = kestra.our_name(role, kind)
+    if (path := BUILT_IN[role].get(name) or plugin_paths(role).get(name)) is None:
+        refuse(_unknown(role, kind), "type")
     if role == "stage" and "query" in data:
         path = QUERY_SOURCES.get(kind, path)
+    if loading:
+        data = _with_defaults(role, data, loading)
+        if role in ("task", "condition"):
+            loading = replace(loading, expressions="later")
     try:
-        return load_plugin(kind, path).model_validate(data, context=info.context)
+        plugin = load_plugin(kind, path).model_validate(data, context=loading)
     except (Invalid, OSError, OverflowError) as error:
         refuse(str(error))
     except RecursionError:
         refuse(f"this {role} is nested too deeply")
+    plugin._written = data
+    return plugin
 
 
-AnyTrigger = Annotated[Plugin, PlainValidator(lambda data, info: _build("trigger", data, info))]
-AnyStage = Annotated[Plugin, PlainValidator(lambda data, info: _build("stage", data, info))]
+def _any(role: Role) -> PlainValidator:
+    def validate(data: Any, info: ValidationInfo) -> Plugin:
+        return build(role, data, info.context)
+
+    return PlainValidator(validate)
+
+
+AnyTrigger = Annotated[Plugin, _any("trigger")]
+AnyStage = Annotated[Plugin, _any("stage")]
+AnyTask = Annotated[Plugin, _any("task")]
+AnyCondition = Annotated[Plugin, _any("condition")]

@@ -13,6 +13,8 @@ SHORTEST_MASKED = 4
 URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)(?!password@|\d+[/?])\S{1,300}@")
 
 _known: set[str] = set()
+found_secrets: dict[str, str] = {}
+"""By name."""
 
 
 def find_secret(name: str) -> str | None:
@@ -32,6 +34,7 @@ def find_secret(name: str) -> str | None:
             raise ValueError(f"the variable SECRET_{name} must hold base64-encoded text") from None
     else:
         return None
+    found_secrets[name] = value
     return conceal(value)
 
 
@@ -40,6 +43,11 @@ def conceal(value: str) -> str:
     if len(value) >= SHORTEST_MASKED:
         _known.update({value, quote(value, safe=""), repr(value)[1:-1]})
     return value
+
+
+def presentable(text: str) -> str:
+    """A message may quote a secret, or half a surrogate pair."""
+    return redact(text).encode(errors="backslashreplace").decode()
 
 
 def redact(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from .connection import Connection
 from .model import Duration, Model, Size
@@ -23,8 +23,16 @@ class Settings(Model):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least that is logged."""
     inbox_size: Size = 256 << 20
-    """How much each flow's inbox may hold before its webhook answers 429."""
+    """How much may wait in each flow's inbox, or in its queued runs. Beyond that, its webhook
+    answers 429."""
     stall_after: Duration = 45
     """`/healthz` fails when a stage has worked on one batch for this long."""
     drain_timeout: Duration = 20
-    """How long a flow may take to finish what it has read, on SIGTERM or a reload."""
+    """How long a flow may take to finish what it has read, on SIGTERM or a reload, and a
+    task to finish on SIGTERM."""
+    workers: int = Field(32, gt=0)
+    """How many of each flow's tasks may work at once. Those that only wait do not count."""
+    keep_runs_for: Duration = 30 * 86400
+    """How long a finished run is kept, with its outputs, logs and files."""
+    keep_runs: int = Field(100_000, gt=0)
+    """How many finished runs of each flow are kept, at most."""

@@ -39,7 +39,7 @@ def to_json(value: Any) -> bytes:
 def from_json(data: bytes | str) -> Any:
     """Fractions become `Decimal`, so that no digit is lost."""
     try:
-        return _decoder.decode(data)
+        return _decoder.decode(str(data) if isinstance(data, str) else data)
     except UnicodeError:
         raise ExpressionError("the text is not valid Unicode") from None
     except RecursionError:

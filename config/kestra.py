@@ -1,0 +1,109 @@
+"""Kestra's names for our plugins. Those that it has had since 0.x are all here."""
+
+PLUGIN = "io.kestra.plugin."
+
+_TASKS = {
+    "log": "core.log.Log core.debug.Echo",
+    "return": "core.debug.Return",
+    "outputValues": "core.output.OutputValues",
+    "sequential": "core.flow.Sequential",
+    "parallel": "core.flow.Parallel",
+    "dag": "core.flow.Dag",
+    "forEach": "core.flow.ForEach core.flow.EachSequential core.flow.EachParallel",
+    "if": "core.flow.If",
+    "switch": "core.flow.Switch",
+    "loopUntil": "core.flow.LoopUntil core.flow.WaitFor",
+    "subflow": "core.flow.Subflow core.flow.Flow",
+    "allowFailure": "core.flow.AllowFailure",
+    "workingDirectory": "core.flow.WorkingDirectory core.flow.Worker",
+    "sleep": "core.flow.Sleep",
+    "pause": "core.flow.Pause",
+    "fail": "core.execution.Fail",
+    "assert": "core.execution.Assert",
+    "exit": "core.execution.Exit",
+    "labels": "core.execution.Labels",
+    "kvSet": "core.kv.Set",
+    "kvGet": "core.kv.Get",
+    "kvDelete": "core.kv.Delete",
+    "kvKeys": "core.kv.GetKeys",
+    "write": "core.storage.Write",
+    "concat": "core.storage.Concat",
+    "httpRequest": "core.http.Request fs.http.Request",
+    "httpDownload": "core.http.Download fs.http.Download",
+    "mysqlQuery": "jdbc.mysql.Query jdbc.mariadb.Query",
+    "mysqlQueries": "jdbc.mysql.Queries jdbc.mariadb.Queries",
+    "csvToIon": "serdes.csv.CsvToIon serdes.csv.CsvReader",
+    "ionToCsv": "serdes.csv.IonToCsv serdes.csv.CsvWriter",
+    "jsonToIon": "serdes.json.JsonToIon serdes.json.JsonReader",
+    "ionToJson": "serdes.json.IonToJson serdes.json.JsonWriter",
+    "shellScript": "scripts.shell.Script",
+    "shellCommands": "scripts.shell.Commands",
+    "pythonScript": "scripts.python.Script",
+    "pythonCommands": "scripts.python.Commands",
+    "kafkaProduce": "kafka.Produce",
+    "kafkaConsume": "kafka.Consume",
+    "slack": "slack.notifications.SlackIncomingWebhook notifications.slack.SlackIncomingWebhook "
+    "slack.SlackIncomingWebhook",
+    "mail": "email.MailSend notifications.mail.MailSend",
+}
+_TRIGGERS = {
+    "schedule": "core.trigger.Schedule",
+    "webhook": "core.trigger.Webhook",
+    "flow": "core.trigger.Flow",
+    "mysqlQuery": "jdbc.mysql.Trigger jdbc.mariadb.Trigger",
+    "kafka": "kafka.RealtimeTrigger",
+}
+_CONDITIONS = {
+    "expression": "Expression Variable",
+    "not": "Not",
+    "or": "Or",
+    "executionStatus": "ExecutionStatus",
+    "executionNamespace": "ExecutionNamespace FlowNamespace",
+    "executionFlow": "ExecutionFlow Flow",
+    "executionLabels": "ExecutionLabels",
+    "dayWeek": "DayWeek",
+    "dayWeekInMonth": "DayWeekInMonth",
+    "weekend": "Weekend",
+    "dateTimeBetween": "DateTimeBetween",
+    "timeBetween": "TimeBetween",
+}
+
+OLD_PACKAGES = {
+    "io.kestra.core.tasks.flows.": "core.flow.",
+    "io.kestra.core.tasks.log.": "core.log.",
+    "io.kestra.core.tasks.debugs.": "core.debug.",
+    "io.kestra.core.tasks.executions.": "core.execution.",
+    "io.kestra.core.tasks.storages.": "core.storage.",
+    "io.kestra.core.models.triggers.types.": "core.trigger.",
+    "io.kestra.core.models.conditions.types.": "core.condition.",
+}
+
+
+def _names(table: dict[str, str], *spellings: str) -> dict[str, str]:
+    return {
+        PLUGIN + spelling.format(name): ours
+        for ours, names in table.items()
+        for name in names.split()
+        for spelling in spellings
+    }
+
+
+NAMES = {
+    "task": _names(_TASKS, "{}"),
+    "trigger": _names(_TRIGGERS, "{}"),
+    "condition": _names(_CONDITIONS, "core.condition.{}", "core.condition.{}Condition"),
+    "stage": {},
+}
+"""By role: from Kestra's name to ours."""
+
+
+def current(name: str) -> str:
+    """A name, or the start of one, in the package that it has now."""
+    for old, new in OLD_PACKAGES.items():
+        if name.startswith(old):
+            return PLUGIN + new + name.removeprefix(old)
+    return name
+
+
+def our_name(role: str, name: str) -> str:
+    return NAMES[role].get(current(name), name)
