@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import orjson
 
-from ..config.secrets import redact
+from ..config.secrets import presentable
 from .inbox import Event, append, new_stream_name
 from .store import Store
 
@@ -147,12 +147,7 @@ class Letters:
 
 
 def _presentable(letter: Letter) -> Letter:
-    """Its texts may quote an error, with a secret or half a surrogate pair in it."""
-
-    def clean(text: str) -> str:
-        return redact(text).encode(errors="backslashreplace").decode()
-
-    return letter._replace(place=clean(letter.place), reason=clean(letter.reason))
+    return letter._replace(place=presentable(letter.place), reason=presentable(letter.reason))
 
 
 def _take(database: Connection, stored: StoredLetter) -> bool:

@@ -3,74 +3,36 @@
 import asyncio
 import fcntl
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from ..config.errors import Halt, Outage
+from .schema import FORMAT, SCHEMA
 
 T = TypeVar("T")
 
-FORMAT = 1
-SCHEMA = """
-CREATE TABLE inbox_streams (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    flow TEXT NOT NULL,
-    queue TEXT NOT NULL,
-    name TEXT NOT NULL UNIQUE,
-    oldest INTEGER NOT NULL DEFAULT 0,
-    next INTEGER NOT NULL DEFAULT 0,
-    bytes INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE inbox_events (
-    stream INTEGER NOT NULL REFERENCES inbox_streams,
-    position INTEGER NOT NULL,
-    next INTEGER NOT NULL,
-    bytes INTEGER NOT NULL,
-    events BLOB NOT NULL,
-    PRIMARY KEY (stream, position)
-);
-CREATE TABLE idempotency_keys (
-    flow TEXT NOT NULL,
-    key BLOB NOT NULL,
-    fingerprint BLOB,
-    expires REAL NOT NULL,
-    PRIMARY KEY (flow, key)
-) WITHOUT ROWID;
-CREATE INDEX idempotency_expiry ON idempotency_keys (expires);
-CREATE TABLE letters (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    flow TEXT NOT NULL,
-    stream TEXT NOT NULL,
-    position INTEGER NOT NULL,
-    ordinal TEXT NOT NULL,
-    stage TEXT NOT NULL,
-    place TEXT NOT NULL,
-    field TEXT,
-    reason TEXT NOT NULL,
-    raw BLOB NOT NULL,
-    replay BLOB,
-    created REAL NOT NULL,
-    digest BLOB NOT NULL,
-    UNIQUE (flow, stream, position, ordinal, stage, digest)
-);
-CREATE TABLE missed (
-    letter INTEGER NOT NULL REFERENCES letters ON DELETE CASCADE,
-    sink TEXT NOT NULL,
-    passed INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (letter, sink)
-) WITHOUT ROWID;
-CREATE INDEX not_passed ON missed (sink) WHERE NOT passed;
-CREATE TABLE inferred_types (
-    flow TEXT NOT NULL,
-    stage TEXT NOT NULL,
-    field TEXT NOT NULL,
-    rank INTEGER NOT NULL,
-    PRIMARY KEY (flow, stage, field)
-) WITHOUT ROWID
-"""
+MAX_PARAMETERS = 30_000
+
+
+def with_rows(
+    database: sqlite3.Connection, statement: str, rows: Sequence[Sequence[object]]
+) -> None:
+    """Run a statement with rows in place of its `{}`.
+
+    `executemany` would wait for the interpreter's lock after each row.
+    """
+    if not rows:
+        return
+    one, most = f"({','.join('?' * len(rows[0]))})", MAX_PARAMETERS // len(rows[0])
+    while rows:
+        # In powers of two, so that the few different statements stay prepared.
+        count = 1 << min(len(rows), most).bit_length() - 1
+        some, rows = rows[:count], rows[count:]
+        database.execute(statement.format(",".join([one] * count)), [*chain.from_iterable(some)])
 
 
 class Store:
@@ -82,6 +44,10 @@ class Store:
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         return await asyncio.wrap_future(self._thread.submit(self._transact, "BEGIN", work))
+
+    def read_blocking(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For a thread that renders expressions."""
+        return self._thread.submit(self._transact, "BEGIN", work).result()
 
     async def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` in one transaction, which is on disk when this returns."""

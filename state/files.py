@@ -1,0 +1,50 @@
+"""The files that tasks pass to each other. They last as long as the run that made them."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ..config.errors import Failure
+from ..config.inputs import FILE_SCHEME
+
+URI = re.compile(rf"{FILE_SCHEME}([0-9a-f]+/[0-9a-f]+/[\w-][\w.-]*)")
+
+
+class StoredFile(NamedTuple):
+    path: Path
+    uri: str
+
+
+class Files:
+    def __init__(self, state_folder: Path) -> None:
+        self.folder = state_folder / "files"
+
+    def new(self, run_id: str, name: str) -> StoredFile:
+        """Where to write a file. Only the harmless characters of its name are kept."""
+        harmless = re.sub(r"[^\w.-]|^\.", "_", name[-100:], flags=re.ASCII) or "file"
+        relative = f"{run_id}/{secrets.token_hex(6)}/{harmless}"
+        (self.folder / relative).parent.mkdir(parents=True)
+        return StoredFile(self.folder / relative, FILE_SCHEME + relative)
+
+    def find(self, uri: str) -> Path:
+        if not (found := URI.fullmatch(uri.strip())):
+            shown = uri if len(uri) < 100 else f"{uri[:100]}…"
+            raise Failure(
+                f"{shown!r} is not a stored file; expected a task's output {FILE_SCHEME}…"
+            )
+        if not (path := self.folder / found[1]).is_file():
+            raise Failure(f"the file {uri} is gone, with the run that made it")
+        return path
+
+    def sync(self, files: Iterable[StoredFile]) -> None:
+        """Make them durable, before anything that refers to them is."""
+        paths = {file.path for file in files if file.path.exists()}
+        for path in {*paths, *(folder for each in paths for folder in each.parents[:4])}:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,42 @@
+"""The key-value store that a namespace's flows share. Each function is for `Store`."""
+
+import time
+from sqlite3 import Connection
+from typing import Any
+
+from ..config.expressions import from_json, to_json
+from .sealing import seal, unseal
+
+ALIVE = "(expires IS NULL OR expires > ?)"
+
+
+def get(database: Connection, namespace: str, key: str) -> Any:
+    """Raises KeyError."""
+    query = f"SELECT value FROM key_values WHERE namespace = ? AND key = ? AND {ALIVE}"
+    if row := database.execute(query, (namespace, key, time.time())).fetchone():
+        return from_json(unseal(row[0], reveal=True))
+    raise KeyError(key)
+
+
+def put(
+    database: Connection, namespace: str, key: str, value: Any, ttl: float | None, overwrite: bool
+) -> bool:
+    """False if the key is taken, and is not to be overwritten."""
+    now = time.time()
+    return bool(
+        database.execute(
+            "INSERT INTO key_values VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            f"SET expires = excluded.expires, value = excluded.value WHERE ? OR NOT {ALIVE}",
+            (namespace, key, ttl and now + ttl, seal(to_json(value)), overwrite, now),
+        ).rowcount
+    )
+
+
+def delete(database: Connection, namespace: str, key: str) -> bool:
+    statement = f"DELETE FROM key_values WHERE namespace = ? AND key = ? AND {ALIVE}"
+    return bool(database.execute(statement, (namespace, key, time.time())).rowcount)
+
+
+def keys(database: Connection, namespace: str) -> list[str]:
+    query = f"SELECT key FROM key_values WHERE namespace = ? AND {ALIVE} ORDER BY key"
+    return [key for (key,) in database.execute(query, (namespace, time.time()))]

@@ -1,0 +1,38 @@
+"""How far each stream has started runs. Each function is for `Store`."""
+
+from collections.abc import Mapping
+from sqlite3 import Connection
+
+from ..config.errors import Outage
+
+At = tuple[int, str]
+"""An offset and its mark."""
+
+
+def load(database: Connection, flow: str) -> dict[str, At]:
+    query = "SELECT stream, position, mark FROM trigger_positions WHERE flow = ?"
+    return {stream: (offset, mark) for stream, offset, mark in database.execute(query, (flow,))}
+
+
+def claim(
+    database: Connection, flow: str, starts: Mapping[str, At], reset: bool
+) -> dict[str, tuple[int, str, int]]:
+    """Each stream's offset, mark and new epoch. One that has no position gets the one given."""
+    moved = ", position = excluded.position, mark = excluded.mark" if reset else ""
+    statement = (
+        "INSERT INTO trigger_positions VALUES (?, ?, ?, ?, 1) "
+        f"ON CONFLICT DO UPDATE SET epoch = epoch + 1{moved} RETURNING position, mark, epoch"
+    )
+    return {
+        stream: database.execute(statement, (flow, stream, *at)).fetchone()
+        for stream, at in starts.items()
+    }
+
+
+def advance(database: Connection, flow: str, stream: str, epoch: int, start: int, end: At) -> None:
+    if not database.execute(
+        "UPDATE trigger_positions SET position = ?, mark = ? "
+        "WHERE flow = ? AND stream = ? AND epoch = ? AND position = ?",
+        (*end, flow, stream, epoch, start),
+    ).rowcount:
+        raise Outage(f"another process has taken {stream} over")

@@ -1,0 +1,86 @@
+"""Removing old runs, and all else that has outlived its use."""
+
+import json
+import os
+import shutil
+import time
+from functools import partial
+from pathlib import Path
+from sqlite3 import Connection
+
+from . import notices
+from .files import Files
+from .store import Store
+
+AT_ONCE = 500
+"""So that no transaction holds up the runs for long."""
+NOTICE_SECONDS = 600
+STRAY_SECONDS = 86400
+"""A run's first file may be stored just before the run is."""
+
+
+def _cutoffs(database: Connection, seconds: float, count: int) -> list[tuple[str, float]]:
+    return database.execute(
+        "SELECT flow, max(?, coalesce((SELECT ended FROM runs WHERE runs.flow = known.flow AND "
+        "ended NOTNULL ORDER BY ended DESC LIMIT 1 OFFSET ?), 0)) "
+        "FROM (SELECT DISTINCT flow FROM revisions) AS known",
+        (time.time() - seconds, count),
+    ).fetchall()
+
+
+def _delete_runs(flow: str, cutoff: float, database: Connection) -> list[str]:
+    (ids,) = database.execute(
+        "SELECT json_group_array(id) FROM (SELECT id FROM runs WHERE flow = ? AND ended <= ? "
+        "AND NOT EXISTS (SELECT 1 FROM runs AS above WHERE id = runs.parent AND +ended IS NULL) "
+        "LIMIT ?)",
+        (flow, cutoff, AT_ONCE),
+    ).fetchone()
+    database.execute("DELETE FROM runs WHERE id IN (SELECT value FROM json_each(?))", (ids,))
+    return list(json.loads(ids))
+
+
+def _delete_rest(seconds: float, database: Connection) -> None:
+    now = time.time()
+    database.execute("DELETE FROM run_keys WHERE expires < ?", (now,))
+    database.execute("DELETE FROM key_values WHERE expires < ?", (now,))
+    database.execute(
+        "DELETE FROM signals WHERE (SELECT ended FROM runs WHERE number = run) NOTNULL"
+    )
+    # A notice stays until every trigger has read it, but not for one that is gone for good.
+    database.execute(
+        "DELETE FROM notices WHERE id < coalesce((SELECT id FROM notices WHERE time > ?1 "
+        "OR (time > ?2 AND id >= (SELECT min(position) FROM trigger_positions "
+        "WHERE stream GLOB ?3)) ORDER BY id LIMIT 1), (SELECT max(id) + 1 FROM notices))",
+        (now - NOTICE_SECONDS, now - seconds, f"{notices.STREAM}*"),
+    )
+
+
+async def prune(store: Store, seconds: float, count: int) -> set[str]:
+    """Returns the runs that were deleted."""
+    deleted: set[str] = set()
+    for flow, cutoff in await store.read(lambda database: _cutoffs(database, seconds, count)):
+        while ids := await store.write(partial(_delete_runs, flow, cutoff)):
+            deleted.update(ids)
+    await store.write(partial(_delete_rest, seconds))
+    return deleted
+
+
+def sweep(store: Store, deleted: set[str]) -> None:
+    """Remove the files that belong to no run. It blocks."""
+    folder = Files(store.folder).folder
+    names = os.listdir(folder) if folder.is_dir() else []
+    for first in range(0, len(names), AT_ONCE * 10):
+        for name in store.read_blocking(partial(_without_run, names[first : first + AT_ONCE * 10])):
+            if name in deleted or _age(folder / name) > STRAY_SECONDS:
+                shutil.rmtree(folder / name, ignore_errors=True)
+
+
+def _without_run(names: list[str], database: Connection) -> list[str]:
+    query = (
+        "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = value)"
+    )
+    return [name for (name,) in database.execute(query, (json.dumps(names),))]
+
+
+def _age(path: Path) -> float:
+    return time.time() - path.stat().st_mtime

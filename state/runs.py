@@ -1,0 +1,172 @@
+"""Writing and reading runs, their task runs and their logs. Each function is for `Store`."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
+from sqlite3 import Connection
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ..config.expressions import to_json
+from .inbox import Idempotency
+from .records import LogLine, Run, State, TaskRun
+from .sealing import seal, unseal
+from .store import with_rows
+
+COLUMNS = "number, revision, state, ended, restarts, progress"
+KEYS_AT_ONCE = 5000
+
+_run = msgspec.json.Decoder(Run, float_hook=Decimal).decode
+_task_run = msgspec.json.Decoder(TaskRun, float_hook=Decimal).decode
+_given = msgspec.json.Decoder(tuple[Any, Any], float_hook=Decimal).decode
+
+Row = tuple[Any, ...]
+
+
+class NewRun(NamedTuple):
+    row: Row
+    key: Idempotency | None
+
+    @classmethod
+    def of(cls, run: Run, key: Idempotency | None = None) -> "NewRun":
+        given = seal(to_json((run.inputs, run.trigger)))
+        row = run.id, run.flow, run.revision, run.lane, run.parent, run.created, _progress(run)
+        return cls((*row, given), key)
+
+    @property
+    def size(self) -> int:
+        return len(self.row[-1])
+
+
+class Receipt(NamedTuple):
+    outcome: Literal["stored", "duplicate", "conflict"]
+    id: str
+    """Of the run that has the key."""
+
+
+def _progress(run: Run) -> bytes:
+    return seal(to_json(replace(run, inputs={}, trigger=None)))
+
+
+def run_row(run: Run) -> Row:
+    return run.number, run.state.value, run.ended, _progress(run)
+
+
+def task_row(run: Run, record: TaskRun) -> Row:
+    return run.number, record.key, record.change, seal(to_json(record))
+
+
+def create(database: Connection, runs: Sequence[NewRun]) -> list[Receipt]:
+    known = _holders(database, [(run.row[1], run.key.key) for run in runs if run.key])
+    receipts, rows, keys = [], [], []
+    for row, key in runs:
+        id, flow = row[:2]
+        if key and (holder := known.get((flow, key.key))):
+            differs = key.fingerprint and holder[0] not in (None, key.fingerprint)
+            receipts.append(Receipt("conflict" if differs else "duplicate", holder[1]))
+            continue
+        if key:
+            known[flow, key.key] = key.fingerprint, id
+            keys.append((flow, *key, id))
+        rows.append(row)
+        receipts.append(Receipt("stored", id))
+    with_rows(database, "REPLACE INTO run_keys VALUES {}", keys)
+    with_rows(
+        database,
+        "INSERT INTO runs (id, flow, revision, lane, parent, created, progress, given, state) "
+        "SELECT *, 'QUEUED' FROM (VALUES {})",
+        rows,
+    )
+    return receipts
+
+
+def _holders(
+    database: Connection, keys: Sequence[tuple[str, bytes]]
+) -> dict[tuple[str, bytes], tuple[bytes | None, str]]:
+    found = {}
+    for first in range(0, len(keys), KEYS_AT_ONCE):
+        some = keys[first : first + KEYS_AT_ONCE]
+        for flow, key, fingerprint, run in database.execute(
+            f"SELECT flow, key, fingerprint, run FROM (VALUES {','.join(['(?,?)'] * len(some))}) "
+            "CROSS JOIN run_keys ON flow = column1 AND key = column2 WHERE +expires > ?",
+            [*(part for pair in some for part in pair), time.time()],
+        ):
+            found[flow, key] = fingerprint, run
+    return found
+
+
+def save(
+    database: Connection, runs: Sequence[Row], tasks: Sequence[Row], lines: Sequence[Row]
+) -> None:
+    with_rows(
+        database,
+        "UPDATE runs SET state = column2, ended = column3, progress = column4 "
+        "FROM (VALUES {}) WHERE number = column1",
+        runs,
+    )
+    with_rows(database, "REPLACE INTO task_runs VALUES {}", tasks)
+    with_rows(database, "REPLACE INTO logs VALUES {}", lines)
+
+
+def decode(row: Row, reveal: bool = False) -> Run:
+    """From `COLUMNS`, which `given` may follow."""
+    number, revision, state, ended, restarts, progress, *given = row
+    run = _run(unseal(progress, reveal))
+    run.number, run.revision, run.state, run.ended = number, revision, State(state), ended
+    if run.restarts != restarts:
+        run.restarts, run.outcome, run.error = restarts, None, None
+    if given:
+        run.inputs, run.trigger = _given(unseal(given[0], reveal))
+    return run
+
+
+def find(database: Connection, id: str, reveal: bool = False) -> Run | None:
+    row = database.execute(f"SELECT {COLUMNS}, given FROM runs WHERE id = ?", (id,)).fetchone()
+    return decode(row, reveal) if row else None
+
+
+def search(
+    database: Connection,
+    flow: str | None = None,
+    states: Collection[str] = (),
+    before: int | None = None,
+    limit: int = 50,
+) -> list[Run]:
+    """The newest first, without their inputs and their events."""
+    tests = {"flow = ?": flow, "number < ?": before}
+    where = {test: value for test, value in tests.items() if value is not None}
+    if states:
+        where["+state IN (SELECT value FROM json_each(?))"] = to_json([*states]).decode()
+    query = f"SELECT {COLUMNS} FROM runs WHERE {' AND '.join(where) or 1} ORDER BY number DESC"
+    return [*map(decode, database.execute(f"{query} LIMIT ?", (*where.values(), limit)))]
+
+
+def task_runs(
+    database: Connection, run: Run, after: int = 0, reveal: bool = False
+) -> list[TaskRun]:
+    """In the order of their latest changes."""
+    query = "SELECT record FROM task_runs WHERE run = ? AND change > ? ORDER BY change"
+    rows = database.execute(query, (run.number, after))
+    return [_task_run(unseal(record, reveal)) for (record,) in rows]
+
+
+def logs(
+    database: Connection, run: Run, after: int = 0, levels: Iterable[str] = (), limit: int = -1
+) -> list[LogLine]:
+    rows = database.execute(
+        f"SELECT {', '.join(LogLine._fields)} FROM logs WHERE run = ?1 AND change > ?2 AND "
+        "(?3 = '[]' OR level IN (SELECT value FROM json_each(?3))) ORDER BY change LIMIT ?4",
+        (run.number, after, to_json([*levels]).decode(), limit),
+    )
+    return [*map(LogLine._make, rows)]
+
+
+def last_change(database: Connection, run: Run) -> int:
+    (change,) = database.execute(
+        "SELECT max((SELECT coalesce(max(change), 0) FROM logs WHERE run = ?1), "
+        "(SELECT coalesce(max(change), 0) FROM task_runs WHERE run = ?1))",
+        (run.number,),
+    ).fetchone()
+    return int(change)

@@ -1,0 +1,147 @@
+"""The tables of `state.db`."""
+
+FORMAT = 1
+SCHEMA = """
+CREATE TABLE inbox_streams (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    flow TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    name TEXT NOT NULL UNIQUE,
+    oldest INTEGER NOT NULL DEFAULT 0,
+    next INTEGER NOT NULL DEFAULT 0,
+    bytes INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE inbox_events (
+    stream INTEGER NOT NULL REFERENCES inbox_streams,
+    position INTEGER NOT NULL,
+    next INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    events BLOB NOT NULL,
+    PRIMARY KEY (stream, position)
+);
+CREATE TABLE idempotency_keys (
+    flow TEXT NOT NULL,
+    key BLOB NOT NULL,
+    fingerprint BLOB,
+    expires REAL NOT NULL,
+    PRIMARY KEY (flow, key)
+) WITHOUT ROWID;
+CREATE INDEX idempotency_expiry ON idempotency_keys (expires);
+CREATE TABLE letters (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    flow TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    ordinal TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    place TEXT NOT NULL,
+    field TEXT,
+    reason TEXT NOT NULL,
+    raw BLOB NOT NULL,
+    replay BLOB,
+    created REAL NOT NULL,
+    digest BLOB NOT NULL,
+    UNIQUE (flow, stream, position, ordinal, stage, digest)
+);
+CREATE TABLE missed (
+    letter INTEGER NOT NULL REFERENCES letters ON DELETE CASCADE,
+    sink TEXT NOT NULL,
+    passed INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (letter, sink)
+) WITHOUT ROWID;
+CREATE INDEX not_passed ON missed (sink) WHERE NOT passed;
+CREATE TABLE inferred_types (
+    flow TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    field TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    PRIMARY KEY (flow, stage, field)
+) WITHOUT ROWID;
+CREATE TABLE revisions (
+    flow TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    file TEXT NOT NULL,
+    source TEXT NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (flow, number)
+);
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    flow TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    parent TEXT,
+    created REAL NOT NULL,
+    ended REAL,
+    restarts INTEGER NOT NULL DEFAULT 0,
+    progress BLOB NOT NULL,
+    given BLOB NOT NULL
+);
+CREATE INDEX runs_of_flow ON runs (flow);
+CREATE INDEX unfinished_runs ON runs (flow, state, lane) WHERE ended IS NULL;
+CREATE INDEX finished_runs ON runs (flow, ended) WHERE ended IS NOT NULL;
+CREATE INDEX child_runs ON runs (parent) WHERE parent IS NOT NULL;
+CREATE TABLE task_runs (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    change INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    PRIMARY KEY (run, key)
+) WITHOUT ROWID;
+CREATE TABLE logs (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    change INTEGER NOT NULL,
+    task TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    time REAL NOT NULL,
+    level TEXT NOT NULL,
+    message TEXT NOT NULL,
+    PRIMARY KEY (run, change)
+) WITHOUT ROWID;
+CREATE TABLE signals (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    address TEXT NOT NULL,
+    payload BLOB NOT NULL,
+    PRIMARY KEY (run, address)
+) WITHOUT ROWID;
+CREATE TABLE run_keys (
+    flow TEXT NOT NULL,
+    key BLOB NOT NULL,
+    fingerprint BLOB,
+    expires REAL NOT NULL,
+    run TEXT NOT NULL,
+    PRIMARY KEY (flow, key)
+) WITHOUT ROWID;
+CREATE INDEX run_key_expiry ON run_keys (expires);
+CREATE TABLE trigger_positions (
+    flow TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    mark TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    PRIMARY KEY (flow, stream)
+) WITHOUT ROWID;
+CREATE TABLE notices (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time REAL NOT NULL,
+    kind TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    details BLOB NOT NULL
+);
+CREATE TABLE schedule_pauses (
+    flow TEXT NOT NULL,
+    trigger TEXT NOT NULL,
+    since REAL NOT NULL,
+    until REAL,
+    PRIMARY KEY (flow, trigger, since)
+) WITHOUT ROWID;
+CREATE TABLE key_values (
+    namespace TEXT NOT NULL,
+    key TEXT NOT NULL,
+    expires REAL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (namespace, key)
+)
+"""
