@@ -22,8 +22,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from ..config.errors import HeadraceError, Outage
+from ..config.expressions import from_json
 from ..config.flow import Flow
-from ..config.plugins import Plugin
+from ..config.model import Labels, Value
+from ..config.plugins import AnyCondition, Plugin
 from ..config.settings import Settings
 from .messages import Decoder, Messages, Position
 from .rows import Faults, Rows
@@ -31,8 +33,10 @@ from .rows import Faults, Rows
 if TYPE_CHECKING:
     from aiohttp.web import BaseRequest, StreamResponse
 
-    from ..state.inbox import Inbox
+    from ..state.files import Files
+    from ..state.inbox import Idempotency, Inbox
     from ..state.store import Store
+    from .runs.starter import Starter
     from .status import Status
 
 
@@ -63,8 +67,10 @@ class Context:
     """Take what is waiting, then end."""
     inspecting: bool = False
     """Sinks are opened only to read their positions, perhaps while the service writes to them."""
-    inputs: dict[str, str] = field(default_factory=dict)
-    """Those that were given. The flow has the defaults."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """What a source's expressions can use beside its event: `inputs`, for one."""
+    starter: "Starter | None" = None
+    """In a flow of tasks."""
     inboxes: "dict[str, Inbox]" = field(default_factory=dict)
     """By trigger. They outlive a reload of the flow."""
 
@@ -122,7 +128,42 @@ class Reader(Protocol):
         """Act on what is committed: prune, move files, tell Kafka. Called now and then."""
 
 
+class Occasion(NamedTuple):
+    """An event that is to start a run."""
+
+    variables: dict[str, Any]
+    """What the run sees as `trigger`."""
+    run_id: str | None = None
+    """Given where the run already has files."""
+    key: "Idempotency | None" = None
+    """No second run starts for the same key."""
+    refusal: str | None = None
+    """Why the event cannot be used. The run is stored, and fails with this."""
+    depth: int = 0
+    """How many runs, each started by the last, have led to this one."""
+
+
+class Condition(Plugin):
+    @abstractmethod
+    def holds(self, variables: Mapping[str, Any]) -> bool:
+        """Whether an event starts a run. Its fields are `variables["trigger"]`."""
+
+
 class Trigger(Plugin):
+    nested = frozenset({"conditions"})
+    templates = frozenset({"inputs", "labels"})
+
+    disabled: bool = False
+    """A disabled trigger is left out."""
+    conditions: list[AnyCondition] = []
+    """In a flow of tasks: an event starts a run only if all of these hold."""
+    inputs: dict[str, Value] = {}
+    """In a flow of tasks: the run's inputs."""
+    labels: Labels = {}
+    """In a flow of tasks: labels for the run."""
+
+    takes_requests: ClassVar[bool] = False
+    """It has an `endpoint`."""
     finite: ClassVar[bool] = False
     """Its streams end, so that a stage may wait for all of one."""
     exclusive: ClassVar[bool] = True
@@ -141,6 +182,22 @@ class Trigger(Plugin):
     def caveat(self) -> str | None:
         """A limit of the guarantee that `headrace check` should mention."""
         return None
+
+    @property
+    def overlaps(self) -> bool:
+        """One of its runs may start before the last has ended."""
+        return True
+
+    def objection(self, flow: Flow) -> tuple[str, str] | None:
+        """A key that cannot work in this kind of flow, and why."""
+        for key in ("conditions", "inputs", "labels"):
+            if flow.pipeline and getattr(self, key):
+                return key, f"'{key}' is for the trigger of a flow that has 'tasks'"
+        return None
+
+    def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:
+        """In a flow of tasks: the events in what the reader sent. It runs in a thread."""
+        return [Occasion(from_json(record)) for record in messages.records]
 
     def endpoint(self, context: Context) -> "Endpoint | None":
         """What answers `POST /hooks/<flow>`, whether or not the pipeline is running."""

@@ -47,6 +47,8 @@ IGNORED_VALUES = _counter("ignored_values", "Values of unknown fields that were 
 GUARDED_CELLS = _counter("formula_cells", "CSV cells prefixed so that they stay text.", "sink")
 CHANGED_FILES = _counter("files_changed", "Files whose content changed after a load.", "trigger")
 REQUESTS = _counter("webhook_requests", "Webhook requests, by the status answered.", "status")
+RUNS = _counter("runs", "Runs that have ended, by their last state.", "state")
+TASK_RUNS = _counter("task_runs", "Tasks that have ended, by their last state.", "task", "state")
 
 UP = _gauge("flow_up", "1 while the flow runs with nothing degraded.")
 LAG = _gauge("lag", "Kafka offsets, inbox events or files that are not committed yet.", "trigger")
@@ -55,7 +57,12 @@ LAST_POLL = _gauge(
 )
 HELD_FILES = _gauge("files_held", "Files that wait for a person.", "trigger")
 QUEUE_BYTES = _gauge("queue_bytes", "Bytes waiting in memory, in the input or for a sink.", "queue")
+ACTIVE_RUNS = _gauge("runs_active", "Runs that have started and not ended, paused ones too.")
+QUEUED_RUNS = _gauge("runs_queued", "Runs that wait to start.")
 
+RUN_SECONDS = _histogram(
+    "run_seconds", "From a run's event to its end.", [*_SECONDS, 3600, 21600], "flow"
+)
 BATCH_RECORDS = _histogram(
     "batch_records", "Input records in each commit.", [10.0**n for n in range(7)], "flow", "sink"
 )

@@ -38,10 +38,26 @@ def sinks_in(nodes: Sequence[Node]) -> frozenset[str]:
     return frozenset(node.name for node in walk(nodes) if isinstance(node.plugin, Sink))
 
 
+def enabled_triggers(flow: Flow) -> list[Trigger]:
+    """Raises `PlanError` unless the triggers suit the flow and each other."""
+    seen: list[Trigger] = []
+    for index, trigger in enumerate(flow.triggers):
+        assert isinstance(trigger, Trigger)
+        here = "triggers", index
+        if trigger.name in (*(each.name for each in seen), *RESERVED):
+            raise PlanError(f"give this trigger an id other than '{trigger.name}'", here)
+        if trigger.takes_requests and any(each.takes_requests for each in seen):
+            raise PlanError("a flow has one URL, so it can have one webhook", here)
+        if objection := trigger.objection(flow):
+            raise PlanError(objection[1], (*here, objection[0]))
+        seen.append(trigger)
+    return [each for each in seen if not each.disabled]
+
+
 class Plan:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
-        self.triggers = [each for each in flow.triggers if isinstance(each, Trigger)]
+        self.triggers = enabled_triggers(flow)
         self._taken: Counter[str] = Counter()
         self.nodes = self._grow(flow.pipeline, ("pipeline",))
         first = self.nodes[0].plugin
@@ -87,24 +103,13 @@ class Plan:
         return nodes
 
     def _check_triggers(self) -> None:
-        if not self.triggers and not self.source:
+        if not self.flow.triggers and not self.source:
             hint = "give it a trigger or a source (a mysql stage is one only with a query)"
             raise PlanError(f"the flow has no input: {hint}", ("pipeline",))
-        names = [trigger.name for trigger in self.triggers]
-        for index, trigger in enumerate(self.triggers):
-            if trigger.name in (*names[:index], *RESERVED):
-                raise PlanError(
-                    f"give this trigger an id other than '{trigger.name}'", ("triggers", index)
-                )
-            if self.source and trigger.commits_whole:
+        for index, trigger in enumerate(self.flow.triggers):
+            if self.source and isinstance(trigger, Trigger) and trigger.commits_whole:
                 reason = "with a source, each event commits by itself, so this cannot hold"
                 raise PlanError(reason, ("triggers", index, "allOrNothing"))
-            if trigger.type == "webhook" and any(
-                t.type == "webhook" for t in self.triggers[:index]
-            ):
-                raise PlanError(
-                    "a flow has one URL, so it can have one webhook", ("triggers", index)
-                )
 
     def _check_stages(
         self, nodes: list[Node], computed: frozenset[str], location: Location

@@ -5,25 +5,18 @@ them again, and go on from the positions that the sinks hold.
 """
 
 import asyncio
-import random
-import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack
 from functools import partial
 
-from ..config.errors import Halt, HeadraceError, Outage
-from . import metrics
-from .contracts import Context, Owner, Reader, Restart, Trigger
+from .contracts import Context, Owner, Reader, Trigger
 from .ledger import History
+from .persistence import ACKNOWLEDGE_SECONDS, persist
 from .plan import Plan
 from .session import Session, TriggerFeed
 
 PIPELINE = "pipeline"
-FIRST_RETRY_SECONDS = 0.05
-LAST_RETRY_SECONDS = 3.0
-HALT_RETRY_SECONDS = 10.0
-ACKNOWLEDGE_SECONDS = 0.5
 
 
 class Runner:
@@ -39,7 +32,8 @@ class Runner:
         self.plan, self.context = plan, context
         self.stopping = stopping
         """Set it to have `run` commit what it has read, and return."""
-        self._triggers, self._owners, self._patience = triggers, owners, patience
+        self._triggers, self._owners = triggers, owners
+        self._persist = partial(persist, context, stopping, patience)
         self._history: defaultdict[str, History] = defaultdict(History)
 
     async def run(self) -> None:
@@ -84,40 +78,3 @@ class Runner:
                 status.recover(PIPELINE)
             for name, reader in readers.items():
                 await reader.acknowledge(feeds[name])
-
-    async def _persist(self, part: str, attempt: Callable[[], Awaitable[None]]) -> None:
-        status = self.context.status
-        delay, since = FIRST_RETRY_SECONDS, time.monotonic()
-        while not self.stopping.is_set():
-            try:
-                return await attempt()
-            except Exception as raised:
-                error = first_cause(raised)
-            if isinstance(error, Restart):
-                status.log.info(str(error))
-                continue
-            if part not in status.problems:
-                delay, since = FIRST_RETRY_SECONDS, time.monotonic()
-            if self.context.once and not isinstance(error, Outage):
-                raise error
-            if self.context.once and time.monotonic() - since >= self._patience:
-                raise Halt(f"gave up after {self._patience:g} s: {error}")
-            if isinstance(error, HeadraceError):
-                status.degrade(part, str(error))
-            else:
-                status.log.error("%s failed unexpectedly", part, exc_info=error)
-                status.degrade(part, f"{part} failed with {type(error).__name__}; see the log")
-            metrics.RETRIES.labels(status.flow).inc()
-            pause = (
-                HALT_RETRY_SECONDS if isinstance(error, Halt) else delay * random.uniform(0.5, 1)
-            )
-            delay = min(delay * 2, LAST_RETRY_SECONDS)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.stopping.wait(), pause)
-        return None
-
-
-def first_cause(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

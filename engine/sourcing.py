@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..config.errors import Halt
-from ..config.expressions import MissingValue
+from ..config.expressions import ExpressionError
 from .batch import Batch, decode_all
 from .contracts import BadData, Context, Fetcher
 from .delivery import Delivery
@@ -45,7 +45,6 @@ class Sourcing:
         self.name, self.cursor_stream = name, f"cursor:{name}"
         self._fetcher, self._context = fetcher, context
         self._stages, self._deliveries = stages, deliveries
-        self._inputs = {each.id: each.defaults for each in context.flow.inputs} | context.inputs
 
     async def push(self, parcel: Parcel) -> None:
         for messages in _single_events(parcel.messages):
@@ -102,7 +101,7 @@ class Sourcing:
     async def _read(self, events: Batch, fields: dict[str, Any], progress: _Progress) -> str | None:
         """Send the rows of one event. Returns why it could not, if so."""
         ((stream, span),) = events.spans.items()
-        variables = {"inputs": self._inputs, "trigger": {"body": fields} | fields}
+        variables = {"trigger": {"body": fields} | fields, **self._context.variables}
         last_offset = events.origin.parts[-1].offsets[-1]
         try:
             async with aclosing(self._fetcher.read(variables, progress.mark)) as blocks:
@@ -127,7 +126,7 @@ class Sourcing:
                         await self._stages.push(batch)
                     progress.ordinal += len(block.records)
                     progress.mark = progress.mark if block.cursor is None else block.cursor
-        except (BadData, MissingValue) as error:
+        except (BadData, ExpressionError) as error:
             _refuse_if_manual(events, f"{self.name}: {error}")
             return str(error)
         progress.has_read = True

@@ -1,0 +1,1 @@
+"""Flows of tasks: their contracts, their graph, and running them."""

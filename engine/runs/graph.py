@@ -1,0 +1,113 @@
+"""A flow's tasks as a tree, checked for what would go wrong in every run."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ...config.document import Location
+from ...config.errors import suggest
+from ...config.expressions import template
+from ...config.flow import Flow
+from ...config.model import Loading, templates_in
+from ...config.plugins import Plugin
+from ..plan import PlanError, enabled_triggers
+from .contracts import Branch, Group, Task
+from .variables import OF_EVENT, OF_RUN, OF_TASK
+
+
+class Node(NamedTuple):
+    task: Task
+    location: Location
+    later: frozenset[str]
+    """The tasks that cannot have run by the time it starts."""
+    lent: frozenset[str]
+
+
+class Graph:
+    def __init__(self, flow: Flow, file: str, source: str, loading: Loading) -> None:
+        self.flow, self.file, self.source, self.loading = flow, file, source, loading
+        self.revision = 0
+        """It has one once an executor has stored it."""
+        self.triggers = enabled_triggers(flow)
+        self.nodes: dict[str, Node] = {}
+        for key, tasks in (
+            ("tasks", flow.tasks),
+            ("errors", flow.errors),
+            ("finally", flow.cleanup),
+        ):
+            self._grow(Branch((key,), tasks), (), True, frozenset(), frozenset())
+        for node in self.nodes.values():
+            self._check_task(node)
+        for index, output in enumerate(flow.outputs):
+            self._check(output.value, ("outputs", index, "value"), OF_RUN)
+        for index, trigger in enumerate(flow.triggers):
+            for key in ("inputs", "labels", "conditions"):
+                self._check(trigger.written.get(key), ("triggers", index, key), OF_EVENT)
+
+    def _grow(
+        self,
+        branch: Branch,
+        above: Location,
+        ordered: bool,
+        later: frozenset[str],
+        lent: frozenset[str],
+    ) -> None:
+        following = [*_ids(branch.tasks)] if ordered else []
+        for index, task in enumerate(branch.tasks):
+            assert isinstance(task, Task)
+            here = (*above, *branch.location, *(() if branch.single else (index,)))
+            if task.id in self.nodes:
+                raise PlanError(f"two tasks have the id '{task.id}'", (*here, "id"))
+            del following[: sum(1 for _ in _ids([task]))]
+            node = self.nodes[task.id] = Node(task, here, later.union(following), lent | task.lends)
+            if isinstance(task, Group):
+                for each in _branches(task):
+                    self._grow(each, here, ordered and task.ordered, node.later, node.lent)
+
+    def _check_task(self, node: Node) -> None:
+        task = node.task
+        if objection := task.objection(self.flow):
+            raise PlanError(objection[1], (*node.location, objection[0]))
+        children = task.keys_of(task.nested) if isinstance(task, Group) else ()
+        own = {k: v for k, v in task.written.items() if k not in (*children, "description")}
+        self._check(own, node.location, OF_TASK | node.lent, node.later)
+
+    def _check(
+        self, value: Any, at: Location, known: frozenset[str], later: frozenset[str] = frozenset()
+    ) -> None:
+        for location, source in templates_in(value, *at):
+            parsed = template(source)
+            for path in sorted(parsed.paths | parsed.optional_paths, key=str):
+                if problem := self._problem(path, path in parsed.paths, known, later):
+                    raise PlanError(problem, location)
+
+    def _problem(
+        self, path: Sequence[Any], required: bool, known: frozenset[str], later: frozenset[str]
+    ) -> str | None:
+        root, name = path[0], str(path[1]) if len(path) > 1 else None
+        if root not in known:
+            return (
+                f"there is no variable '{root}' here; {suggest(root, known)}" if required else None
+            )
+        if root in ("outputs", "tasks") and name and name not in self.nodes:
+            return f"{root}.{name}: the flow has no task '{name}'; {suggest(name, self.nodes)}"
+        if root == "outputs" and required and name in later:
+            return f"outputs.{name}: the task '{name}' runs after this one"
+        declared = {"inputs": [each.id for each in self.flow.inputs], "vars": self.flow.variables}
+        if required and root in declared and name and name not in declared[root]:
+            return f"{root}.{name} is not declared; {suggest(name, declared[root])}"
+        return None
+
+
+def _branches(group: Group) -> list[Branch]:
+    return [
+        *group.branches(),
+        Branch(("errors",), group.errors),
+        Branch(("finally",), group.cleanup),
+    ]
+
+
+def _ids(tasks: Sequence[Plugin]) -> Iterator[str]:
+    for task in tasks:
+        yield task.id
+        for branch in _branches(task) if isinstance(task, Group) else ():
+            yield from _ids(branch.tasks)
