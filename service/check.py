@@ -6,7 +6,7 @@ from pathlib import Path
 from ..config.errors import Invalid
 from ..config.secrets import redact
 from ..engine.plan import Plan
-from .project import SETTINGS_FILE, Project
+from .project import SETTINGS_FILE, Loaded, Project
 
 
 def check(root: Path, path: Path | None) -> int:
@@ -32,10 +32,15 @@ def check(root: Path, path: Path | None) -> int:
     return 0
 
 
-def _describe(project: Project, file: Path, plan: Plan) -> None:
+def _describe(project: Project, file: Path, plan: Loaded) -> None:
     print(f"{project.name_of(file)}: {plan.flow.name} is valid")
-    for name, sink in plan.sinks.items():
-        target = redact(sink.target.removeprefix(f"{project.root}/"))
-        print(f"  {name} -> {target}: {sink.guarantee}")
+    if isinstance(plan, Plan):
+        for name, sink in plan.sinks.items():
+            target = redact(sink.target.removeprefix(f"{project.root}/"))
+            print(f"  {name} -> {target}: {sink.guarantee}")
+    else:
+        for name, node in plan.nodes.items():
+            for note in (node.task.caveat or "").splitlines():
+                print(f"  {name}: {note}")
     for note in filter(None, (trigger.caveat for trigger in plan.triggers)):
         print(f"  note: {note}")

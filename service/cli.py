@@ -43,6 +43,12 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError("expected a number of seconds")
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError("expected a whole number")
+    return int(text)
+
+
 def _letter_id(text: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise argparse.ArgumentTypeError("expected an id from: headrace dead-letters list")
@@ -66,6 +72,43 @@ def _add_command(group: Any, name: str, handler: Handler, summary: str) -> Parse
 def _add_wait(command: Parser) -> None:
     summary = "how long to wait out an outage (default: 30)"
     command.add_argument("--wait", type=_seconds, default=30, metavar="SECONDS", help=summary)
+
+
+def _add_pairs(command: Parser, option: str) -> None:
+    command.add_argument(option, type=_pair, action="append", default=[], metavar="NAME=VALUE")
+
+
+def _add_executions(commands: Any) -> None:
+    def action(name: str, summary: str) -> Parser:
+        command = _add_command(actions, name, _in_project(f"executions:{name}_run"), summary)
+        command.add_argument("id", help="a run's id, or a flow's name for its latest run")
+        return command
+
+    default = _in_project("executions:list_runs")
+    group = _add_command(commands, "executions", default, "list, inspect and steer runs of tasks")
+    group.set_defaults(flow=None, state=[], limit=20, json=False)
+    actions = group.add_subparsers(metavar="ACTION")
+    listing = _add_command(actions, "list", default, "one line for each, the newest first")
+    listing.add_argument("flow", nargs="?")
+    listing.add_argument("--state", type=str.upper, action="append", default=[])
+    listing.add_argument("--limit", type=_count, default=20, help="default: 20")
+    listing.add_argument("--json", action="store_true", help="JSON Lines")
+    show = action("show", "its inputs, tasks, attempts and outputs")
+    show.add_argument("--json", action="store_true")
+    logs = action("logs", "its log")
+    logs.add_argument("--task", help="only this task's lines")
+    logs.add_argument("--json", action="store_true", help="JSON Lines")
+    action("follow", "show each task as it goes, until the run ends")
+    resume = action("resume", "go on after a pause")
+    _add_pairs(resume, "--input")
+    resume.add_argument("--task", help="which pause, where there are several")
+    restart = action("restart", "run it again from where it failed")
+    restart.add_argument("--latest", action="store_true", help="with the flow as it is now")
+    action("kill", "stop it, with its processes and subflows")
+    file = _add_command(
+        actions, "file", _in_project("executions:print_file"), "print a stored file"
+    )
+    file.add_argument("uri", help="a task's output, kestra:///…")
 
 
 def _add_dead_letters(commands: Any) -> None:
@@ -134,9 +177,10 @@ def build_parser() -> Parser:
     serve.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     serve.add_argument("--port", type=_port, default=8080, help="default: 8080")
 
-    run = _add_command(commands, "run", _in_project("cli:_run"), "run one flow on what is waiting")
+    run = _add_command(commands, "run", _in_project("cli:_run"), "run one flow once")
     run.add_argument("flow", help="its file or its name")
-    run.add_argument("--input", type=_pair, action="append", default=[], metavar="NAME=VALUE")
+    _add_pairs(run, "--input")
+    _add_pairs(run, "--label")
     _add_wait(run)
 
     check = _add_command(commands, "check", _check, "validate flows; print each sink's guarantee")
@@ -144,6 +188,7 @@ def build_parser() -> Parser:
     init = _add_command(commands, "init", _init, "start a project")
     init.add_argument("folder", nargs="?", type=Path)
     _add_command(commands, "schema", _schema, "print the JSON Schema of a flow, for editors")
+    _add_executions(commands)
     _add_dead_letters(commands)
     _add_positions(commands)
     return parser
@@ -182,9 +227,16 @@ def _serve(project: "Project", arguments: argparse.Namespace) -> Coroutine[Any, 
 
 
 def _run(project: "Project", arguments: argparse.Namespace) -> Coroutine[Any, Any, int]:
-    from .once import run_flow
+    from ..engine.plan import Plan
 
-    return run_flow(project, project.find(arguments.flow), dict(arguments.input), arguments.wait)
+    plan, inputs = project.find(arguments.flow), dict(arguments.input)
+    if isinstance(plan, Plan):
+        from .once import run_flow
+
+        return run_flow(project, plan, inputs, arguments.wait)
+    from .attending import run_graph
+
+    return run_graph(project, plan, inputs, dict(arguments.label))
 
 
 def _in_project(function: str) -> Handler:

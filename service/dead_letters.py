@@ -137,7 +137,7 @@ def _obstacle_at(sink: str, entry: str | None, plan: Plan, overwrite: bool) -> s
 
 
 async def replay_letters(project: Project, arguments: Namespace) -> int:
-    plan = project.find(arguments.flow)
+    plan = project.find_pipeline(arguments.flow)
     flow, result = plan.flow.name, DONE
     async with context_for(project, plan) as context:
         letters = Letters(context.store)

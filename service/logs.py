@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from ..config.secrets import redact
+from ..config.secrets import presentable
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
@@ -24,18 +24,14 @@ class Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         moment = datetime.fromtimestamp(record.created, UTC)
         time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        flow, message = getattr(record, "flow", None), _safe(record.getMessage())
-        traceback = _safe(self.formatException(record.exc_info)) if record.exc_info else None
+        flow, message = getattr(record, "flow", None), presentable(record.getMessage())
+        traceback = presentable(self.formatException(record.exc_info)) if record.exc_info else None
         if self._as_json:
             fields = {"time": time, "level": record.levelname.lower(), "flow": flow}
             fields |= {"message": message, "traceback": traceback}
             return orjson.dumps({key: value for key, value in fields.items() if value}).decode()
         line = f"{time} {record.levelname:<7} {f'{flow}: ' if flow else ''}{printable(message)}"
         return "\n  ".join([line, *map(printable, (traceback or "").splitlines())])
-
-
-def _safe(text: str) -> str:
-    return redact(text).encode(errors="backslashreplace").decode()
 
 
 def configure(log_format: str, level: str) -> None:

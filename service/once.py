@@ -6,8 +6,10 @@ import sys
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
+from typing import Any
 
-from ..config.errors import Halt, Invalid, suggest
+from ..config.errors import Halt
+from ..config.inputs import default_inputs, resolve_inputs
 from ..engine.contracts import Context, Trigger
 from ..engine.plan import Plan
 from ..engine.runner import Runner
@@ -23,11 +25,15 @@ PROGRESS_SECONDS = 2
 
 
 @asynccontextmanager
-async def context_for(project: Project, plan: Plan) -> AsyncIterator[Context]:
+async def context_for(
+    project: Project, plan: Plan, inputs: Mapping[str, Any] | None = None
+) -> AsyncIterator[Context]:
+    variables = {"inputs": default_inputs(plan.flow.inputs) if inputs is None else inputs}
     with closing(Store(project.state_folder)) as store:
         await store.read(lambda _: None)
+        status = Status(plan.flow.name)
         yield Context(
-            plan.flow, project.root, project.settings, store, Status(plan.flow.name), once=True
+            plan.flow, project.root, project.settings, store, status, once=True, variables=variables
         )
 
 
@@ -40,16 +46,9 @@ def require_lock(context: Context) -> None:
 
 
 async def run_flow(project: Project, plan: Plan, given: Mapping[str, str], patience: float) -> int:
-    declared = {each.id: each.defaults for each in plan.flow.inputs}
-    for name in given:
-        if name not in declared:
-            raise Invalid(f"the flow declares no input '{name}'; {suggest(name, declared)}")
-    for name in declared.keys() - given.keys():
-        if declared[name] is None:
-            raise Invalid(f"give the input '{name}' with: --input {name}=VALUE")
-    async with context_for(project, plan) as context:
+    inputs = resolve_inputs(plan.flow.inputs, given, {})
+    async with context_for(project, plan, inputs) as context:
         require_lock(context)
-        context.inputs.update(given)
         triggers = {each.name: each for each in plan.triggers} or {"run": ManualTrigger(type="run")}
         return await run_triggers(project, plan, context, triggers, patience)
 

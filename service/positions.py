@@ -27,8 +27,14 @@ def _sinks(plan: Plan, name: str | None) -> dict[str, Sink]:
 
 
 async def show_positions(project: Project, arguments: Namespace) -> int:
-    plans = [project.find(arguments.flow)] if arguments.flow else project.load_all().plans.values()
+    plans = (
+        [project.find_pipeline(arguments.flow)]
+        if arguments.flow
+        else project.load_all().plans.values()
+    )
     for plan in plans:
+        if not isinstance(plan, Plan):
+            continue
         owners = project.owners(plan)
         async with context_for(project, plan) as context:
             for name, sink in plan.sinks.items():
@@ -56,7 +62,7 @@ def _print_json(_: Owner, sink: Sink, stored: Stored) -> None:
 
 
 async def move_positions(project: Project, arguments: Namespace) -> int:
-    plan = project.find(arguments.flow)
+    plan = project.find_pipeline(arguments.flow)
     flow, owners, moved = plan.flow.name, project.owners(plan), False
     old_flow, _, old_sink = arguments.previous.partition("/")
     sinks = _sinks(plan, arguments.sink)
@@ -94,7 +100,7 @@ async def _adopt(context: Context, sink: Sink, old: Owner, new: Owner) -> bool:
 
 
 async def reset_positions(project: Project, arguments: Namespace) -> int:
-    plan = project.find(arguments.flow)
+    plan = project.find_pipeline(arguments.flow)
     async with context_for(project, plan) as context:
         require_lock(context)
         for name, sink in _sinks(plan, arguments.sink).items():

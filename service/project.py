@@ -13,16 +13,19 @@ from ..config.model import Loading, validate
 from ..config.settings import Settings
 from ..engine.contracts import Owner
 from ..engine.plan import Plan, PlanError
+from ..engine.runs.graph import Graph
 from .feedback import refuse_feedback
 
 SETTINGS_FILE = "headrace.yaml"
 SCHEMA_FILE = "flow.schema.json"
 FLOW_SUFFIXES = (".yaml", ".yml", ".json")
 
+Loaded = Plan | Graph
+
 
 @dataclass
 class Flows:
-    plans: dict[Path, Plan]
+    plans: dict[Path, Loaded]
     errors: dict[Path, str]
 
 
@@ -53,12 +56,17 @@ class Project:
             and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         )
 
-    def load(self, path: Path) -> Plan:
-        document = Document(path, self.name_of(path))
+    def load(self, path: Path) -> Loaded:
+        return self.parse(Document(path, self.name_of(path)))
+
+    def parse(self, document: Document) -> Loaded:
         if not isinstance(document.data, dict):
-            raise Invalid(f"{document.name}:1: a flow has the keys id, triggers and pipeline")
+            raise Invalid(f"{document.name}:1: a flow has an id, and a pipeline or tasks")
+        flow = validate(Flow, document, self._loading)
         try:
-            plan = Plan(validate(Flow, document, self._loading))
+            if flow.tasks:
+                return Graph(flow, document.name, document.text, self._loading)
+            plan = Plan(flow)
             refuse_feedback(plan, self.root)
         except PlanError as error:
             raise Invalid(f"{document.place(error.location)}: {error}") from None
@@ -75,7 +83,7 @@ class Project:
                 flows.errors[path] = str(error)
         return flows
 
-    def check_beside(self, path: Path, plan: Plan, others: Mapping[Path, Plan]) -> None:
+    def check_beside(self, path: Path, plan: Loaded, others: Mapping[Path, Loaded]) -> None:
         for other_path, other in others.items():
             if other_path != path and other.flow.name == plan.flow.name:
                 raise self._same_name(plan.flow.name, path, other_path)
@@ -84,7 +92,17 @@ class Project:
         place = Document(path, self.name_of(path)).place(["id"])
         return Invalid(f"{place}: {self.name_of(other)} has the id '{name}' too")
 
-    def find(self, name: str) -> Plan:
+    def find_pipeline(self, name: str) -> Plan:
+        if isinstance(plan := self.find(name), Graph):
+            raise Invalid(f"the flow '{plan.flow.name}' has tasks, not a pipeline")
+        return plan
+
+    def find_graph(self, name: str) -> Graph:
+        if isinstance(graph := self.find(name), Plan):
+            raise Invalid(f"the flow '{graph.flow.name}' has a pipeline, not tasks")
+        return graph
+
+    def find(self, name: str) -> Loaded:
         """A flow by its file or its name."""
         if name.endswith(FLOW_SUFFIXES):
             for path in (Path(name), self.root / name):

@@ -10,8 +10,9 @@ from contextlib import closing
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from ..config.errors import Halt, Invalid
+from ..config.errors import Halt, HeadraceError, Invalid
 from ..engine import metrics
+from ..engine.runs.executor import Executor
 from ..engine.threads import in_thread
 from ..state.store import Store
 from . import runtime
@@ -20,6 +21,7 @@ from .supervisor import Supervisor
 
 TICK_SECONDS = 0.25
 RELEASE_SECONDS = 3
+PRUNE_SECONDS = 30
 
 log = logging.getLogger("headrace")
 
@@ -107,6 +109,15 @@ async def _release_memory() -> None:
         await in_thread(runtime.release_memory)
 
 
+async def _prune_runs(executor: Executor) -> None:
+    while True:
+        await asyncio.sleep(min(PRUNE_SECONDS, max(1, executor.flows.settings.keep_runs_for)))
+        try:
+            await executor.prune()
+        except (HeadraceError, OSError) as error:
+            log.error("old runs cannot be removed: %s", error)
+
+
 async def serve(project: Project, host: str, port: int) -> int:
     if not (project.root / "flows").is_dir():
         raise Invalid(f"{project.root} has no folder flows/; start a project with: headrace init")
@@ -132,6 +143,8 @@ async def serve(project: Project, host: str, port: int) -> int:
         async with asyncio.TaskGroup() as tasks:
             upkeep = [
                 tasks.create_task(supervisor.follow_edits()),
+                tasks.create_task(supervisor.executor.run()),
+                tasks.create_task(_prune_runs(supervisor.executor)),
                 tasks.create_task(_measure_loop_delay()),
                 tasks.create_task(_release_memory()),
             ]

@@ -4,22 +4,27 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config.errors import HeadraceError, Outage
+from ..config.inputs import default_inputs
 from ..config.secrets import redact
 from ..engine import metrics
 from ..engine.contracts import Context, Endpoint, Trigger
-from ..engine.plan import Plan
 from ..engine.runner import Runner
+from ..engine.runs.executor import Executor
+from ..engine.runs.graph import Graph
+from ..engine.runs.listener import listen
+from ..engine.runs.starter import Starter
 from ..engine.status import Status
 from ..engine.threads import in_thread
 from ..state.inbox import Inbox, waiting_by_flow
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.replay import ReplayTrigger
-from .project import SETTINGS_FILE, Project
+from .catalog import Catalog
+from .project import SETTINGS_FILE, Loaded, Project
 
 RELOAD_SECONDS = 0.5
 RESTART_SECONDS = 3
@@ -32,7 +37,7 @@ log = logging.getLogger("headrace")
 
 @dataclass
 class Running:
-    plan: Plan
+    plan: Loaded
     status: Status
     stopping: asyncio.Event
     task: asyncio.Task[None] | None = None
@@ -42,10 +47,12 @@ class Running:
 class Supervisor:
     def __init__(self, project: Project, store: Store) -> None:
         self.project, self._store = project, store
+        self._catalog = Catalog(project)
+        self.executor = Executor(self._catalog, store, serving=True)
         self.flows: dict[str, Running] = {}
         self.errors: dict[str, str] = {}
         """By file: why its latest edit is not running."""
-        self._plans: dict[Path, Plan] = {}
+        self._plans: dict[Path, Loaded] = {}
         self._versions: dict[Path, object] = {}
         self._inboxes: dict[str, dict[str, Inbox]] = {}
         self._ending: dict[str, asyncio.Task[None]] = {}
@@ -71,6 +78,7 @@ class Supervisor:
 
     async def reload(self) -> None:
         await in_thread(self._load_changes)
+        await self._register()
         wanted = {plan.flow.name: plan for plan in self._plans.values() if not plan.flow.disabled}
         for name, running in list(self.flows.items()):
             if wanted.get(name) is not running.plan:
@@ -86,11 +94,22 @@ class Supervisor:
                         "%d events wait in the inbox of '%s', which is not running", count, flow
                     )
 
+    async def _register(self) -> None:
+        if self._catalog.project is not self.project:
+            self._catalog.project = self.project
+            self.executor.forget_revisions()
+        graphs = [each for each in self._plans.values() if isinstance(each, Graph)]
+        self._catalog.graphs = {each.flow.name: each for each in graphs}
+        with suppress(HeadraceError):  # each flow tries again, and reports it
+            for graph in graphs:
+                await self.executor.register(graph)
+                self.executor.take(graph.flow.name)
+
     def may_have_webhook(self, flow: str) -> bool:
         """Whether it has one, or could be in a file that has never been valid."""
         for plan in self._plans.values():
             if plan.flow.name == flow:
-                return any(each.type == "webhook" for each in plan.triggers)
+                return any(each.takes_requests for each in plan.triggers)
         loaded = {SETTINGS_FILE, *map(self.project.name_of, self._plans)}
         return not loaded.issuperset(self.errors)
 
@@ -114,12 +133,14 @@ class Supervisor:
                 plans[path] = plan
         self._plans, self._versions, self.errors = plans, versions, errors
 
-    def _start(self, plan: Plan) -> None:
+    def _start(self, plan: Loaded) -> None:
         name, project = plan.flow.name, self.project
         inboxes = self._inboxes.setdefault(name, {})
         context = Context(
             plan.flow, project.root, project.settings, self._store, Status(name), inboxes=inboxes
         )
+        if isinstance(plan, Graph):
+            context = replace(context, starter=Starter(self.executor, plan))
         self.flows[name] = running = Running(plan, context.status, asyncio.Event())
         with suppress(HeadraceError):  # the flow's own task tries again, and reports it
             self._take_charge(running, context)  # at once, so that a reload refuses no request
@@ -127,6 +148,8 @@ class Supervisor:
 
     def _take_charge(self, running: Running, context: Context) -> bool:
         """Open the flow's webhook, unless another process has its inbox."""
+        if isinstance(running.plan, Graph) and not running.plan.revision:
+            return False
         if not running.plan.triggers or not self._store.lock(context.flow.name):
             return False
         endpoints = (each.endpoint(context) for each in running.plan.triggers)
@@ -158,13 +181,20 @@ class Supervisor:
     async def _run(self, running: Running, context: Context) -> None:
         plan, status = running.plan, running.status
         triggers: dict[str, Trigger] = {each.name: each for each in plan.triggers}
-        if self._take_charge(running, context):
-            triggers[REPLAY_QUEUE] = ReplayTrigger(type=REPLAY_QUEUE)
-        elif any(each.exclusive for each in plan.triggers):
+        if isinstance(plan, Graph) and not plan.revision:
+            await self.executor.register(plan)
+        in_charge = self._take_charge(running, context)
+        if not in_charge and any(each.exclusive for each in plan.triggers):
             raise Outage("another process in this project is running the flow")
-        owners = await in_thread(self.project.owners, plan)
         status.recover(RUNNER)
         status.log.info("started")
+        if isinstance(plan, Graph):
+            await listen(context, triggers, running.stopping)
+            return
+        if in_charge:
+            triggers[REPLAY_QUEUE] = ReplayTrigger(type=REPLAY_QUEUE)
+        owners = await in_thread(self.project.owners, plan)
+        context = replace(context, variables={"inputs": default_inputs(plan.flow.inputs)})
         await Runner(plan, context, triggers, owners, running.stopping).run()
 
     def _end(self, running: Running) -> None:
@@ -188,10 +218,9 @@ class Supervisor:
         """Stop every flow. False if one is stuck in code that cannot be interrupted."""
         for running in self.flows.values():
             self._end(running)
-        if not self._ending:
-            return True
-        patience = self.project.settings.drain_timeout + CANCEL_SECONDS
-        _, stuck = await asyncio.wait(self._ending.values(), timeout=patience)
+        seconds = self.project.settings.drain_timeout
+        ending = [asyncio.create_task(self.executor.drain(seconds)), *self._ending.values()]
+        _, stuck = await asyncio.wait(ending, timeout=seconds + CANCEL_SECONDS)
         return not stuck
 
 

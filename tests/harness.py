@@ -23,12 +23,15 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 import servers
+from headrace.config.inputs import resolve_inputs
 from headrace.engine.contracts import Trigger
 from headrace.engine.messages import Messages, Position
 from headrace.engine.runner import Runner
 from headrace.formats.json import JsonDecoder, KeyDecoder
-from headrace.service import once
+from headrace.service import attending, once
 from headrace.service.project import Project as LoadedProject
+from headrace.state import runs
+from headrace.state.files import Files
 from headrace.state.letters import Letters
 from headrace.state.store import Store
 from headrace.triggers.manual import ManualTrigger
@@ -89,6 +92,34 @@ class Log(Trigger):
         pass
 
 
+class Execution(NamedTuple):
+    """A run as it is stored."""
+
+    run: Any
+    tasks: dict
+    lines: list
+    root: Any
+
+    @property
+    def state(self):
+        return self.run.state
+
+    @property
+    def states(self):
+        return {key: record.state for key, record in self.tasks.items()}
+
+    @property
+    def outputs(self):
+        return {key: record.outputs for key, record in self.tasks.items()}
+
+    @property
+    def log(self):
+        return [line.message for line in self.lines]
+
+    def file(self, uri):
+        return Files(self.root / ".headrace").find(uri)
+
+
 class Project:
     def __init__(self, root):
         self.root = root
@@ -110,6 +141,39 @@ class Project:
         flow = {"id": id, "triggers": list(triggers), "pipeline": list(pipeline), **keys}
         return self.write(f"flows/{id}.json", json.dumps(flow, indent=1, ensure_ascii=False))
 
+    def tasks(self, *tasks, id="flow", **keys):
+        """A flow of tasks. One that has no id gets t1, t2 and so on."""
+        named = [{"id": f"t{number}"} | task for number, task in enumerate(tasks, 1)]
+        flow = {"id": id, "tasks": named, **keys}
+        return self.write(f"flows/{id}.json", json.dumps(flow, indent=1, ensure_ascii=False))
+
+    def execute(self, flow="flow", **inputs):
+        """As `headrace run` on a flow of tasks, in this process. It gives the Execution."""
+
+        async def main():
+            project = LoadedProject(self.root)
+            async with attending.executing(project) as executor:
+                id = await attending.start(executor, project.find_graph(flow), inputs, {})
+                await executor.ended(id)
+                await executor.settled()
+                return id
+
+        return self.execution(uvloop.run(main()))
+
+    def execution(self, id):
+        def read(database):
+            run = runs.find(database, id)
+            tasks = {each.key: each for each in runs.task_runs(database, run)}
+            return Execution(run, tasks, runs.logs(database, run), self.root)
+
+        with closing(Store(self.root / ".headrace")) as store:
+            return store.read_blocking(read)
+
+    def runs(self, flow=None, *states):
+        """Oldest first, without their inputs and events."""
+        with closing(Store(self.root / ".headrace")) as store:
+            return store.read_blocking(lambda db: runs.search(db, flow, states, limit=-1))[::-1]
+
     def cli(self, *words, timeout=120):
         """The real command, in a process of its own."""
         return subprocess.run(
@@ -128,8 +192,8 @@ class Project:
         async def main():
             project = LoadedProject(self.root)
             plan = project.find(flow)
-            async with once.context_for(project, plan) as context:
-                context.inputs.update(inputs)
+            given = resolve_inputs(plan.flow.inputs, inputs, {}) if inputs else None
+            async with once.context_for(project, plan, given) as context:
                 chosen = triggers or {each.name: each for each in plan.triggers}
                 chosen = chosen or {"run": ManualTrigger(type="run")}
                 owners = project.owners(plan)

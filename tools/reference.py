@@ -107,7 +107,7 @@ class Page:
         if hasattr(annotation, "__metadata__"):
             return self._value(arguments[0], annotation.__metadata__)
         if get_origin(annotation) is Literal:
-            return " or ".join(f"`{each}`" for each in arguments)
+            return " or ".join(f"`{each}`" for each in sorted(arguments))
         if get_origin(annotation) in (list, dict):
             container = "list" if get_origin(annotation) is list else "map"
             return f"{container} of {self._value(arguments[-1])}"

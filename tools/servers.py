@@ -26,7 +26,7 @@ from typing import Any
 
 from programs import SetupError, run, unpack_debian
 
-HOME = Path(__file__).resolve().parent.parent / ".servers"
+HOME = (Path(__file__).resolve().parent.parent / ".servers").resolve()
 PROGRAMS = HOME / "programs"
 USER_HAS_HOME = os.access(Path.home(), os.W_OK)
 MYSQL_PACKAGE = "mysql-server=9.6"

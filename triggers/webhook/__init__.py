@@ -40,6 +40,8 @@ class IdempotencyRule(Model):
 class WebhookTrigger(Trigger, ReadOptions):
     """Takes `POST /hooks/<flow>`, and answers 202 once the request is on disk."""
 
+    takes_requests = True
+
     key: Texts = Field([], repr=False)
     """The bearer token. List two while you rotate them."""
     signature: Signature | None = None
