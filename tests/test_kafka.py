@@ -243,22 +243,28 @@ def test_bytes_and_metadata_arrive_exactly(project, kafka, mysql):
     assert second == (b"", None, None, topic, 1, 1, time, None, "{}")
 
 
-def test_a_header_name_that_is_not_text_is_explained(project, kafka):
+@pytest.mark.parametrize("codec", [0, 1], ids=["plain", "gzip"])
+def test_a_header_name_that_is_not_text_costs_no_record(project, kafka, codec):
     class Latin(str):
         def encode(self, *_):
             return str.encode(self, "latin-1")
 
     async def send(producer):
         batch = producer.create_batch()
-        batch._builder = _DefaultRecordBatchBuilderPy(2, 0, False, -1, -1, -1, 1000)
-        batch.append(key=None, value=b"{}", timestamp=None, headers=[(Latin("é"), b"")])
+        batch._builder = _DefaultRecordBatchBuilderPy(2, codec, False, -1, -1, -1, 1000)
+        for n, name in enumerate(["é", Latin("é"), "e"], 1):
+            value = b'{"n": %d}' % n + b" " * 100
+            batch.append(key=None, value=value, timestamp=None, headers=[(name, b"v")])
         await (await producer.send_batch(batch, topic, partition=0))
 
     topic = kafka.topic()
+    kafka.send(topic, [{"n": 0}])
     kafka.producing(send, enable_idempotence=False)
-    project.flow(OUT, triggers=[kafka.trigger(topic)])
-    with pytest.raises(Halt, match="offsets 0 to 0 cannot be read"):
-        project.run()
+    kafka.send(topic, [{"n": 4}])
+    project.flow(OUT, triggers=[kafka.trigger(topic, metadata={"h": "headers"})])
+    project.run()
+    headers = ["{}", '{"é":"v"}', r'{"\\xe9":"v"}', '{"e":"v"}', "{}"]
+    assert project.csv(OUT["path"]) == [{"n": str(n), "h": h} for n, h in enumerate(headers)]
 
 
 @pytest.mark.parametrize("deletes", [True, False])

@@ -1,18 +1,22 @@
 """The committed records in a fetch response."""
 
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 
-from ...config.errors import Halt, Outage
-from .cluster import Fetched, Partition
+from ...config.errors import Outage
+from .cluster import Fetched
 
 PART_BYTES = 2 << 20
 """A compressed response can be many times this, so it is unpacked a part at a time."""
+BATCH_START = struct.Struct(">qi")
+"""The first offset, and the length of the rest."""
 
 _value, _offset = attrgetter("value"), attrgetter("offset")
 
@@ -46,14 +50,35 @@ class Part:
         self.records += records if keep else ()
 
 
-def _records_of(batch: Any, partition: Partition) -> list[Any]:
+class _Lenient(bytearray):
+    """Its slices decode whatever they hold, and show what is not UTF-8 as `\\xff`."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _Lenient(found) if isinstance(index, slice) else found
+
+    def decode(self, encoding: str = "utf-8", errors: str = "backslashreplace") -> str:
+        return super().decode(encoding, errors)
+
+
+def _records_of(batch: Any, response: bytes) -> list[Any]:
     try:
         return list(batch)
     except UnicodeDecodeError:
-        raise Halt(
-            f"{partition}: offsets {batch.base_offset} to {batch.next_offset - 1} cannot be read, "
-            "because one has a header name that is not UTF-8, against Kafka's record format"
-        ) from None
+        # A header's name. aiokafka has no setting for it, but its Python reader can be lent bytes.
+        again = iter(_DefaultRecordBatchPy(_bytes_of(batch, response)))
+        again._buffer = _Lenient(again._buffer)
+        return list(again)
+
+
+def _bytes_of(batch: Any, response: bytes) -> bytes:
+    start = 0
+    while True:
+        first_offset, length = BATCH_START.unpack_from(response, start)
+        end = start + BATCH_START.size + length
+        if first_offset == batch.base_offset:
+            return response[start:end]
+        start = end
 
 
 def unpack(fetched: Fetched, start: int, stop: float, keep_records: bool) -> Iterator[Part]:
@@ -74,7 +99,7 @@ def unpack(fetched: Fetched, start: int, stop: float, keep_records: bool) -> Ite
             if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
                 aborting.discard(batch.producer_id)
         elif not (transactional and batch.producer_id in aborting):
-            part.add(_records_of(batch, fetched.partition), keep_records)
+            part.add(_records_of(batch, fetched.data), keep_records)
         part.end = max(part.end, batch.next_offset)
         if part.nbytes >= PART_BYTES:
             yield part
