@@ -3,8 +3,10 @@
 import errno
 import logging
 import os
+import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from harness import eventually
 from headrace.config.errors import Halt, Outage
 from headrace.formats import reader
 from headrace.sinks.csv.writer import CsvWriter
+from headrace.triggers.file import folder
 
 OUT = {"type": "csv", "path": "out/rows.csv"}
 
@@ -207,8 +210,10 @@ def test_a_new_sink_gets_the_files_that_were_kept(project):
 
 @pytest.mark.parametrize("across_file_systems", [False, True])
 def test_moving_keeps_folders_and_overwrites_nothing(project, monkeypatch, across_file_systems):
-    def refuse(*_):
-        raise OSError(errno.EXDEV, "another device")
+    def refuse(source, destination):
+        if "done" in Path(destination).parts:
+            raise OSError(errno.EXDEV, "another device")
+        os.replace(source, destination)
 
     if across_file_systems:
         monkeypatch.setattr(os, "rename", refuse)
@@ -264,6 +269,85 @@ def test_a_version_that_arrives_before_the_delete_is_not_deleted(project, monkey
     drop(project, 1)
     project.run()
     assert (numbers(project), listing(project, "in")) == ([1, 2], [])
+
+
+CLEARINGS = pytest.mark.parametrize("keys", [{"after": "delete"}, {"moveTo": "done"}], ids=str)
+
+
+class Crash(Exception):
+    pass
+
+
+def overtake(project, monkeypatch, *values):
+    """A new version lands just after the last look at the one that is to be cleared."""
+    stamp = folder._stamp
+
+    def look(path):
+        found = stamp(path)
+        if sys._getframe(1).f_code.co_name != "scan":
+            monkeypatch.setattr(folder, "_stamp", stamp)
+            project.write("in/daily.csv", table(values))
+        return found
+
+    monkeypatch.setattr(folder, "_stamp", look)
+
+
+def after_rename(monkeypatch, action):
+    rename = os.rename
+
+    def renaming(*paths):
+        monkeypatch.setattr(os, "rename", rename)
+        rename(*paths)
+        action()
+
+    monkeypatch.setattr(os, "rename", renaming)
+
+
+def crash():
+    raise Crash
+
+
+@CLEARINGS
+def test_a_version_that_arrives_at_the_last_moment_is_loaded(project, monkeypatch, keys):
+    watch(project, **keys)
+    overtake(project, monkeypatch, 2)
+    drop(project, 1)
+    project.run()
+    assert (numbers(project), listing(project, "in")) == ([1, 2], [])
+
+
+def test_a_version_is_not_put_back_over_a_newer_one(project, monkeypatch):
+    watch(project, after="delete")
+    overtake(project, monkeypatch, 2)
+    after_rename(monkeypatch, lambda: project.write("in/daily.csv", table([3])))
+    drop(project, 1)
+    project.run()
+    project.run()
+    assert (sorted(numbers(project)), listing(project, "in")) == ([1, 2, 3], [])
+
+
+@CLEARINGS
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_crash_while_clearing_loses_and_doubles_nothing(project, monkeypatch, keys, overtaken):
+    watch(project, path="in/**", duplicates="load", **keys)
+    if overtaken:
+        overtake(project, monkeypatch, 2)
+    after_rename(monkeypatch, crash)
+    with pytest.raises((Crash, Halt)):
+        drop(project, 1)
+    project.run()
+    assert (numbers(project), listing(project, "in")) == ([1, 2] if overtaken else [1], [])
+    assert len(list(project.root.glob("done/*"))) == ("moveTo" in keys)
+
+
+def test_a_link_is_deleted_and_its_target_stays(project):
+    watch(project, after="delete")
+    project.write("kept.csv", table([1]))
+    (project.root / "in").mkdir()
+    (project.root / "in/a.csv").symlink_to("../kept.csv")
+    project.run()
+    assert (numbers(project), numbers(project, "kept.csv")) == ([1], [1])
+    assert listing(project, "in") == []
 
 
 def test_links_folders_and_pipes_do_not_stop_the_scan(project):

@@ -1,22 +1,22 @@
 """The files that a pattern matches, whether they are finished, and clearing them away."""
 
-import errno
 import fcntl
 import glob
+import logging
 import os
-import shutil
 import signal
 import stat
+import threading
 import time
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from ...config.errors import Halt
 from ...formats.files import printable_name
 from ...formats.options import format_of_name
-from ...formats.sidecar import sync_folder
 from . import FileTrigger
+from .clearing import HOLDER, Taken
 
 MARKER = ".done"
 TEMPORARY = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload", ".swp", "~", MARKER)
@@ -47,6 +47,9 @@ class Folder:
     def __init__(self, trigger: FileTrigger, root: Path) -> None:
         self._trigger, self._root = trigger, root
         self._first_seen: dict[Found, float] = {}
+        self._clearing = threading.Lock()
+        self._unfinished: set[Taken] = set()
+        self._has_scanned = False
 
     @property
     def _pattern(self) -> Path:
@@ -69,6 +72,7 @@ class Folder:
         with os.scandir(self.base):  # glob would take a folder that it cannot list for an empty one
             pass
         moved, found = self._moved_prefixes(), set()
+        self._resume_clearing()
         for name in glob.iglob(str(self._pattern), root_dir=self._root, recursive=True):
             path = os.path.join(self._root, name)
             if not _is_temporary(name) and not path.startswith(moved) and (stamp := _stamp(path)):
@@ -114,12 +118,56 @@ class Folder:
 
     def clear(self, file: Found) -> None:
         """Move or delete a file, if it is still the version that was committed."""
-        if move_to := self._trigger.move_to:
-            cleared = _move(file, move_to / os.path.relpath(file.path, self.base))
-        else:
-            cleared = _delete(file)
-        if cleared and self._trigger.ready == "marker":
-            Path(file.path + MARKER).unlink(missing_ok=True)
+        stamp = file.stamp
+        taken = Taken.of(Path(file.path), stamp.modified, stamp.size, stamp.inode)
+        if destination := self._destination(taken):
+            # If this fails, the file is still where people look for it.
+            destination.parent.mkdir(parents=True, exist_ok=True)
+        with self._clearing:
+            self._unfinished.add(taken)
+            if not taken.exists() and _stamp(file.path) == stamp:
+                taken.take()
+            self._finish(taken)
+
+    def _destination(self, taken: Taken) -> Path | None:
+        move_to = self._trigger.move_to
+        return move_to / os.path.relpath(taken.origin, self.base) if move_to else None
+
+    def _finish(self, taken: Taken) -> None:
+        destination = self._destination(taken)
+        if (destination or self._trigger.after == "delete") and taken.is_as_meant():
+            # Beside a newer file, the marker may be that one's.
+            if self._trigger.ready == "marker" and not os.path.lexists(taken.origin):
+                Path(f"{taken.origin}{MARKER}").unlink(missing_ok=True)
+            if destination:
+                taken.move(destination)
+            else:
+                taken.path.unlink()
+        elif taken.exists():
+            taken.put_back()
+        if not taken.exists():
+            taken.tidy()
+            self._unfinished.discard(taken)
+
+    def _resume_clearing(self) -> None:
+        """Finish what a crash, a failure or a name in use has left undone."""
+        with self._clearing:
+            left = set() if self._has_scanned else self._left_by_crash()
+            self._has_scanned = True
+            for taken in left | self._unfinished:
+                self._unfinished.add(taken)
+                try:
+                    self._finish(taken)
+                except OSError as error:
+                    if taken in left:
+                        log = logging.getLogger("headrace")
+                        log.warning("%s cannot be cleared away: %s", taken.path, error.strerror)
+
+    def _left_by_crash(self) -> set[Taken]:
+        pattern = self._pattern / "*" if self._pattern.name == "**" else self._pattern
+        hidden = pattern.parent / f"{HOLDER}*" / pattern.name
+        names = glob.iglob(str(hidden), root_dir=self._root, recursive=True)
+        return {Taken(self._root / name) for name in names}
 
 
 def ends_a_line(descriptor: int, size: int) -> bool:
@@ -149,38 +197,6 @@ def _is_marked(file: Found) -> bool:
     except OSError:
         return False
     return marked >= min(file.stamp.modified, file.stamp.changed)
-
-
-def _delete(file: Found) -> bool:
-    if unchanged := _stamp(file.path) == file.stamp:
-        os.unlink(file.path)
-    return unchanged
-
-
-def _move(file: Found, wanted: Path) -> bool:
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    stem, dot, suffixes = wanted.name.partition(".")
-    names = (wanted.with_name(f"{stem}-{n}{dot}{suffixes}") if n else wanted for n in count())
-    destination = next(name for name in names if not os.path.lexists(name))
-    if _stamp(file.path) != file.stamp:
-        return False
-    try:
-        os.rename(file.path, destination)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        _copy_durably(file.path, destination)
-        return _delete(file)  # it may have been replaced during the copy
-    return True
-
-
-def _copy_durably(source: str, destination: Path) -> None:
-    staging = destination.with_name(f".{destination.name}.part")
-    shutil.copy2(source, staging)
-    with staging.open("rb") as copy:
-        os.fsync(copy.fileno())
-    staging.replace(destination)
-    sync_folder(destination.parent)
 
 
 def _is_open_for_writing(descriptor: int) -> bool:
