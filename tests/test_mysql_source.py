@@ -1,9 +1,16 @@
 """The mysql source."""
 
-import pytest
+import asyncio
+import random
+import struct
 
+import pytest
+from pydantic import TypeAdapter
+
+from headrace.config.connection import MySqlConnection
 from headrace.config.errors import Halt, Invalid
 from headrace.connections.mysql import results
+from headrace.connections.mysql.client import Client, ServerError
 
 OUT = {"type": "csv", "path": "out.csv"}
 EVERY_TYPE = {
@@ -68,6 +75,61 @@ def test_every_type_survives_a_csv_file(project, filled):
     project.run("load")
     assert project.letters() == []
     assert filled.run("SELECT * FROM copy") == filled.run("SELECT * FROM t")
+
+
+def test_a_float_is_read_exactly(project, db):
+    chance = random.Random(1)
+    floats = [16777216, 0.1, 1234567.875, -1e-45, 1e20]
+    floats += [
+        struct.unpack("f", struct.pack("I", chance.randrange(255 << 23)))[0] for _ in range(200)
+    ]
+    db.run("CREATE TABLE t (id INT, f FLOAT); CREATE TABLE copy LIKE t")
+    db.run("INSERT t VALUES " + ", ".join(f"({-n}, {each!r})" for n, each in enumerate(floats)))
+    project.flow(source(db, "SELECT * FROM t ORDER BY id DESC"), OUT, db.sink("copy"), triggers=[])
+    project.run()
+    read = [row["f"] for row in project.csv("out.csv")]
+    assert read[:5] == ["16777216", "0.1", "1234567.9", "-1e-45", "1e20"]
+    exact = "SELECT id, CAST(f AS DOUBLE) FROM {} ORDER BY id"
+    assert db.run(exact.format("copy")) == db.run(exact.format("t"))
+
+
+def test_a_float_does_not_change_how_other_columns_are_read(project, filled):
+    filled.run(
+        "SET sql_mode = ''; ALTER TABLE t ADD a TINYINT, ADD b SMALLINT UNSIGNED, ADD c MEDIUMINT;"
+        "INSERT t (c8, c9, c10, c11, c12, a, b, c) VALUES (0, 0, 0, 0, 0, -128, 65535, -8388608)"
+    )
+    others = ", ".join(name for name, *_ in filled.run("DESCRIBE t") if name != "c5")
+    for name, query in [("with", "SELECT * FROM t"), ("without", f"SELECT {others} FROM t")]:
+        project.flow(source(filled, query), OUT | {"path": f"{name}.csv"}, id=name, triggers=[])
+        project.run(name)
+    rows = project.csv("with.csv")
+    assert [row.pop("c5") for row in rows] == ["0.1", "", ""]
+    assert rows == project.csv("without.csv")
+
+
+def test_any_statement_streams_exactly_and_runs_once(db):
+    db.run(
+        "CREATE TABLE t (f FLOAT); CREATE PROCEDURE p() "
+        "BEGIN INSERT t VALUES (16777216); SELECT f FROM t; SELECT 2; END"
+    )
+
+    async def main():
+        client = Client(TypeAdapter(MySqlConnection).validate_python(db.url), 60)
+
+        async def first_column(sql):
+            parts = [results._to_rows(*part) async for part in client.stream(sql, 1)]
+            return [v for p in parts for v in next(iter(p.columns.values())).values.to_pylist()]
+
+        assert await first_column("CALL p()") == ["16777216"]
+        assert await first_column("SHOW TABLES") == ["t"]
+        assert await first_column("PREPARE q FROM 'DO 1'") == []
+        assert await first_column("INSERT t VALUES (0.1)") == []
+        with pytest.raises(ServerError, match="1064"):
+            await first_column("SELECT f, ? FROM t")
+        assert await first_column("SELECT f FROM t") == ["16777216", "0.1"]
+        await client.quit()
+
+    asyncio.run(main())
 
 
 def test_dates_that_are_not_real_stay_text(project, db):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import ssl
+import struct
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 
 import aiomysql
 from pymysql import MySQLError
-from pymysql.constants import CLIENT
+from pymysql.constants import CLIENT, COMMAND, FIELD_TYPE
 from pymysql.converters import escape_string
+from pymysql.protocol import FieldDescriptorPacket
 
 from ...config.connection import Connection
 from ...config.errors import Outage
+from .packets import BinaryFields
 
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 120
@@ -27,6 +30,7 @@ SQL_MODE = (
 )
 CLIENT_ERRORS = range(2000, 3000)
 NO_SUCH_TABLE = 1146
+CANNOT_PREPARE = 1295
 QUOTES_NO_VALUE = {
     *(1044, 1045, 1142, 1143, 1227, 1370, 3159),  # access
     *(1290, 1792, 1836),  # read-only
@@ -82,6 +86,8 @@ def literal(value: str) -> str:
 
 class _Driver(aiomysql.Connection):  # type: ignore[misc]
     upload: memoryview | None = None
+    _statement = b""
+    """The id of the one prepared statement that the server keeps for us."""
 
     async def _request_authentication(self) -> None:
         # aiomysql would go on to log in without encryption.
@@ -100,6 +106,54 @@ class _Driver(aiomysql.Connection):  # type: ignore[misc]
             await self._writer.drain()
         self.write_packet(b"")
         return await super()._read_packet()
+
+    async def start_exactly(self, sql: str) -> bool:
+        """Start a statement, and say whether its rows come in the binary protocol.
+
+        As text, a FLOAT has only six digits. Preparing tells what a result holds without running
+        anything, though not for the likes of CALL.
+        """
+        kinds = await self._prepare(sql)
+        if kinds is None or (kinds and FIELD_TYPE.FLOAT not in kinds):
+            await self.query(sql, unbuffered=True)
+            return False
+        no_cursor_once = struct.pack("<BI", 0, 1)
+        await self._execute_command(COMMAND.COM_STMT_EXECUTE, self._statement + no_cursor_once)
+        await self._read_query_result(unbuffered=True)
+        return True
+
+    async def _prepare(self, sql: str) -> list[int] | None:
+        """The types of the result's fields. None if the statement cannot run as a prepared one."""
+        if self._statement:
+            await self._execute_command(COMMAND.COM_STMT_CLOSE, self._statement)
+            self._statement = b""
+        await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+        try:
+            self._statement, fields, parameters = (await self._read_packet()).read_struct("<x4sHH")
+        except MySQLError as error:
+            if error.args[0] == CANNOT_PREPARE:
+                return None
+            raise
+        await self._read_types(parameters)
+        kinds = await self._read_types(fields)
+        return None if parameters else kinds
+
+    async def _read_types(self, count: int) -> list[int]:
+        kinds = [(await self._read_packet(FieldDescriptorPacket)).type_code for _ in range(count)]
+        if count:
+            await self._read_packet()  # the end of the list
+        return kinds
+
+    async def read_rows(self, max_bytes: int) -> list[bytes]:
+        """The next rows of the result under way."""
+        result, rows, size = self._result, [], 0
+        while result.unbuffered_active and size < max_bytes:
+            if result._check_packet_is_eof(packet := await self._read_packet()):
+                result.unbuffered_active = False
+            else:
+                rows.append(packet.get_all_data())
+                size += len(rows[-1]) + 64
+        return rows
 
 
 class Client:
@@ -153,22 +207,22 @@ class Client:
     async def stream(
         self, sql: str, max_bytes: int
     ) -> AsyncGenerator[tuple[list[Any], list[bytes]], None]:
-        """A query's fields and rows, in parts, as the server sends them. The last may be empty."""
+        """One statement's fields and rows, in parts, as the server sends them.
+
+        The last part may be empty. Of a procedure's results, only the first is given.
+        """
         driver = self._driver or await self._connect()
         with self._failures():
             async with asyncio.timeout(self._idle_seconds):
-                await driver.query(sql, unbuffered=True)
-            result = driver._result
-            while result.unbuffered_active:
-                rows, size = [], 0
+                binary = await driver.start_exactly(sql)
+            first = driver._result
+            while driver._result.unbuffered_active or driver._result.has_next:
                 async with asyncio.timeout(self._idle_seconds):
-                    while size < max_bytes:
-                        if (packet := await driver._read_packet()).is_eof_packet():
-                            result.unbuffered_active = False
-                            break
-                        rows.append(packet.get_all_data())
-                        size += len(rows[-1]) + 64
-                yield result.fields, rows
+                    if not driver._result.unbuffered_active:
+                        await driver._read_query_result(unbuffered=True)
+                    rows = await driver.read_rows(max_bytes)
+                if driver._result is first:
+                    yield BinaryFields(first.fields) if binary else first.fields, rows
 
     async def _connect(self) -> _Driver:
         (host, port), (user, password) = self.server.addresses[0], self.server.login

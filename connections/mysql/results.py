@@ -1,4 +1,4 @@
-"""A query's result as rows. The server sends text, and it stays that text."""
+"""A query's result as rows. Each value is the exact text of what the server holds."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -17,12 +17,12 @@ from ...engine.contracts import BadData
 from ...engine.rows import Column, Rows
 from ...engine.threads import in_thread
 from .client import Client
+from .packets import cells_by_field
 
 PART_BYTES = 2 << 20
 WAIT_SECONDS = 3600
 """How long the server waits for us while a slow sink holds the result back."""
 BINARY_CHARSET = 63
-NULL, TWO_BYTES, THREE_BYTES = 0xFB, 0xFC, 0xFD
 
 _TYPES = {
     **dict.fromkeys(
@@ -61,28 +61,8 @@ def _to_rows(fields: Sequence[Any], packets: list[bytes]) -> Rows:
     names = [field.name for field in fields]
     if len(set(names)) < len(names):
         raise BadData(f"the query gives two columns the name '{max(names, key=names.count)}'")
-    values = _split(packets)
-    columns = {f.name: _column(f, values[number :: len(fields)]) for number, f in enumerate(fields)}
+    columns = dict(zip(names, map(_column, fields, cells_by_field(fields, packets)), strict=True))
     return Rows.of(columns, len(packets), header=True)
-
-
-def _split(packets: list[bytes]) -> list[bytes | None]:
-    """Every value of every row. Each has its length in front, in the protocol's own coding."""
-    data = b"".join(packets)
-    values: list[bytes | None] = []
-    add, at, end = values.append, 0, len(data)
-    while at < end:
-        length = data[at]
-        at += 1
-        if length == NULL:
-            add(None)
-            continue
-        if length > NULL:
-            width = 2 if length == TWO_BYTES else 3 if length == THREE_BYTES else 8
-            length = int.from_bytes(data[at : at + width], "little")
-            at += width
-        add(data[at : (at := at + length)])
-    return values
 
 
 def _type_of(field: Any) -> ColumnType:
