@@ -1,16 +1,22 @@
 """Tables that the mysql sink creates, and how their columns widen."""
 
+import csv
+import io
 import json
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
-from harness import Project, Tombstone
+from harness import Project, Tombstone, unique
 from headrace.config.errors import Outage
 from headrace.connections.mysql.client import Client
+from headrace.engine.conform import is_json
+from headrace.engine.rows import JSON_NUMBER
 
 
 def column_types(db, table="t"):
@@ -38,13 +44,13 @@ def test_a_new_table_has_types_that_lose_nothing(project, db):
         "day": "date",
         "at": "longtext",
         "none": "longtext",
-        "order": "longtext" if db.is_mariadb else "json",
+        "order": "longtext",
         "we`ird %s": "bigint",
     }
     ((*plain, nested, hundred),) = db.run("SELECT * FROM t")
     exact = [-5, 2**64, Decimal("98765432109876543.21"), "007", 1, date(2025, 6, 1)]
     assert plain == [*exact, "2025-06-01T23:30:00-05:00", None]
-    assert (json.loads(nested), hundred) == ({"a": [1]}, 100)
+    assert (nested, hundred) == ('{"a":[1]}', 100)
 
 
 def test_declared_columns_keep_their_types(project, db):
@@ -63,7 +69,6 @@ def test_a_created_key_tells_case_accents_and_spaces_apart(project, db):
     assert sorted(key for (key,) in db.run("SELECT id FROM t")) == sorted(["1", *keys])
 
 
-DEEP = "[" * 40 + "]" * 40
 LONG = "1." + "0" * 11000
 WIDENINGS = [
     (["null", "1"], "bigint", [None, "1"]),
@@ -77,8 +82,7 @@ WIDENINGS = [
     (["true", "false", "1"], "longtext", ["true", "false", "1"]),
     (['"2025-06-01"', '"2025-02-30"'], "longtext", ["2025-06-01", "2025-02-30"]),
     (["[1]", '"x"'], "longtext", ["[1]", "x"]),
-    (["[1]", "[0.12345678901234567891]"], "longtext", ["[1]", "[0.12345678901234567891]"]),
-    (["[1]", DEEP], "longtext", ["[1]", DEEP]),
+    (['{"b":1.0e2,  "a":[]}', "1"], "longtext", ['{"b":1.0e2,  "a":[]}', "1"]),
     (["1", LONG], "longtext", ["1", LONG]),
 ]
 
@@ -98,6 +102,87 @@ def test_each_widening_keeps_the_values(project, db, cuts):
     for number, (_, kind, stored) in enumerate(WIDENINGS):
         found = db.run(f"SELECT CAST(c{number} AS CHAR) FROM t ORDER BY n LIMIT {len(stored)}")
         assert (kinds[f"c{number}"], [value for (value,) in found]) == (kind, stored)
+
+
+def load(project, db, table, batches):
+    """Each batch is a file, and a run of its own: rows of CSV cells, or lines of JSON."""
+    trigger = {"type": "file", "path": f"{table}/*", "ready": "renamed", "after": "delete"}
+    project.flow(db.sink(table), id=table, triggers=[trigger])
+    for batch in batches:
+        if isinstance(batch[0], str):
+            project.write(f"{table}/{unique('a')}.jsonl", "\n".join(batch))
+        else:
+            header = ["n", *(f"c{n}" for n in range(len(batch[0]) - 1))]
+            csv.writer(text := io.StringIO()).writerows([header, *batch])
+            project.write(f"{table}/{unique('a')}.csv", text.getvalue())
+        project.run(table)
+    kinds = column_types(db, table)
+    columns = ", ".join(f"CAST({name} AS CHAR)" for name in kinds)
+    return kinds, db.run(f"SELECT {columns} FROM {table} ORDER BY n")
+
+
+def test_prices_are_decimals_until_text_comes_and_then_are_as_they_were_sent(project, db):
+    rows = [
+        ("1", "4.50", "166.89", "12.0", "1.1", "0.5"),
+        ("2", "12.00", "171.6", "166.89", "1.10", "-0.0"),
+        ("3", "-0.25", "100", "0.125", "2", "1.5"),
+    ]
+    kinds, _ = load(project, db, "t", [[row] for row in rows])
+    decimals = ["decimal(22,2)", "decimal(22,2)", "decimal(23,3)"]
+    assert list(kinds.values()) == ["bigint", *decimals, "longtext", "longtext"]
+    assert db.run("SELECT SUM(c0), SUM(c1) FROM t") == [(Decimal("16.25"), Decimal("438.49"))]
+    last = ("4", *["n/a"] * 5)
+    assert load(project, db, "t", [[last]])[1] == [*rows, last]
+
+
+CELLS = [
+    ["1", "-20", "100", "0", "18446744073709551615"],
+    ["4.50", "12.00", "-0.25", "0.00"],
+    ["166.89", "171.6", "12", "0.001"],
+    ["12.0", "100.0", "166.89", "0.125"],
+    ["true", "false"],
+    ["2025-06-01", "1999-12-31"],
+    ['{"b": 1.10,  "a":2}', "[1,2]", '{"a":1,"a":2}'],
+    ["1.10", "1.1", "007", "1e3", "-0", "-0.0", "+5", "1.", "n/a", "TRUE", "2025-02-30"],
+]
+
+
+def as_json(row):
+    def value(cell):
+        return "null" if cell is None else cell if is_json(cell) else json.dumps(cell)
+
+    names = ["n", *(f"c{n}" for n in range(len(row) - 1))]
+    return "{" + ",".join(f'"{n}":{value(cell)}' for n, cell in zip(names, row, strict=True)) + "}"
+
+
+@pytest.mark.parametrize("formats", [["csv"], ["json"], ["csv", "json"]], ids="+".join)
+@pytest.mark.parametrize("seed", range(2))
+def test_no_cut_changes_the_table_and_no_text_is_altered(project, db, formats, seed):
+    chance = random.Random(seed)
+
+    def cell(usual):
+        return chance.choice(chance.choice(CELLS) if chance.random() < 0.1 else [*usual, None])
+
+    rows = [(str(n), *map(cell, CELLS * 5)) for n in range(12)]
+    is_csv = [formats[n // 3 % len(formats)] == "csv" for n in range(12)]
+    records = [row if is_csv[n] else as_json(row) for n, row in enumerate(rows)]
+    forced = {0, 12, *(n for n in range(1, 12) if is_csv[n] != is_csv[n - 1])}
+    results = [
+        load(project, db, table, [records[a:b] for a, b in pairwise(sorted({*forced, *cuts}))])
+        for table, cuts in [("a", ()), ("b", range(12)), ("c", chance.sample(range(12), 3))]
+    ]
+    assert results[0] == results[1] == results[2]
+    kinds, stored = results[0]
+    for sent, found, from_csv in zip(rows, stored, is_csv, strict=True):
+        for kind, before, after in zip(kinds.values(), sent, found, strict=True):
+            is_text = kind == "longtext" and from_csv
+            if before and not is_text and re.fullmatch(JSON_NUMBER, before):
+                assert Decimal(after) == Decimal(before)
+            elif before and kind == "tinyint(1)":
+                assert after == str(int(before == "true"))
+            else:
+                assert after == before
+    assert project.letters() == []
 
 
 def test_times_and_bytes_from_a_function_widen_too(project, db):

@@ -12,8 +12,9 @@ from ...config.types import ColumnType
 from ...connections.mysql.client import identifier
 from ...engine import cells
 from ...engine.rows import Rows, find_name, fold
-from .table import OURS, Table, TableColumn
-from .widening import INFERRED, RESPELLING, RESPELLINGS, comment_for, inferred_type, widen
+from .spelling import respelling
+from .table import OURS, Table
+from .widening import Inferred, widen
 
 MAX_COLUMNS = 190
 """Any column may become LONGTEXT, and an InnoDB row has room for few more of those."""
@@ -63,9 +64,10 @@ class Evolution:
     def statements(self, table: Table | None, rows: Rows, may_add: bool) -> list[str]:
         """What must run before these rows can be written. There may be more afterwards."""
         existing = table.columns if table else {}
-        for column in existing.values():
-            if column.comment.startswith(RESPELLING):
-                return self._finish_respelling(column)
+        inferred = {name: Inferred.of(column) for name, column in existing.items()}
+        for name, each in inferred.items():
+            if each and each.respelling:
+                return self._finish_respelling(name, each, each.respelling)
         # A row that will be a dead letter must leave no mark on the table.
         rows = self._with_needed(rows)
         taken = [*existing, *(table.generated if table else ())]
@@ -74,7 +76,9 @@ class Evolution:
             rows, added = _new_columns(rows, taken)
         if table is None and not may_add:  # the first record decides, however many came with it
             rows, added = _new_columns(rows.slice(0, 1), taken)
-        wanted = self._wanted(existing, added, rows)
+        # An index could not follow a column into LONGTEXT.
+        fixed = dict.fromkeys(name for name, column in existing.items() if column.indexed)
+        wanted = self._wanted(inferred | fixed, added, rows)
         if not wanted:
             return []
         definitions = {name: self._define(name, *each) for name, each in wanted.items()}
@@ -92,22 +96,22 @@ class Evolution:
         return rows
 
     def _wanted(
-        self, existing: Mapping[str, TableColumn], added: Sequence[str], rows: Rows
+        self, existing: Mapping[str, Inferred | None], added: Sequence[str], rows: Rows
     ) -> dict[str, Wanted]:
-        """The columns that must be added or changed."""
-        stored = {name: inferred_type(column) for name, column in existing.items()}
-        stored |= dict.fromkeys(added, types.NULL)
+        """The columns that must be added or changed. None stands for one that never changes."""
+        stored = {**existing, **dict.fromkeys(added, Inferred(types.NULL))}
         wanted: dict[str, Wanted] = {}
         for field, column in rows.present().items() if len(rows) else ():
             name = find_name(field, stored)
-            if name is None or (before := stored[name]) is None:
+            # Of two fields for one column, the second waits until the first has its change.
+            if name is None or name in wanted or (before := stored[name]) is None:
                 continue
             if name in added and self.declared.get(field) == column.type:
-                wanted[name], stored[name] = Wanted(column.type, ""), None
+                wanted[name] = Wanted(column.type, "")
                 continue
-            new = widen(wanted[name].type if name in wanted else before, column)
-            if new is not before or name in added:
-                wanted[name] = Wanted(new, comment_for(new, before))
+            new = widen(before, column)
+            if new != before or name in added:
+                wanted[name] = Wanted(new.type, new.comment)
         return wanted
 
     def _create(self, definitions: Mapping[str, str]) -> str:
@@ -120,12 +124,12 @@ class Evolution:
             f"ENGINE=InnoDB CHARSET=utf8mb4 COMMENT='{OURS}'"
         )
 
-    def _finish_respelling(self, column: TableColumn) -> list[str]:
-        name, table = identifier(column.name), identifier(self.name)
-        respelled = RESPELLINGS[column.comment.removeprefix(RESPELLING)].format(name)
+    def _finish_respelling(self, name: str, inferred: Inferred, old_kind: str) -> list[str]:
+        column, table = identifier(name), identifier(self.name)
+        finished = self._define(name, inferred.type, inferred._replace(respelling=None).comment)
         return [
-            f"UPDATE {table} SET {name} = {respelled}",
-            f"ALTER TABLE {table} MODIFY {self._define(column.name, column.type, INFERRED)}",
+            f"UPDATE {table} SET {column} = {respelling(column, old_kind, inferred.places.padded)}",
+            f"ALTER TABLE {table} MODIFY {finished}",
         ]
 
     def _define(self, name: str, column_type: ColumnType, comment: str) -> str:

@@ -12,8 +12,9 @@ from ...engine import cells
 from ...engine.conform import conform
 from ...engine.rows import PLAIN_NUMBER, SOLE_KEY, Column, Fault, Faults, Rows, find_name
 from .evolve import MAX_COLUMNS, name_problem
+from .spelling import as_respelled
 from .table import Table, TableColumn
-from .widening import INFERRED, as_respelled
+from .widening import Inferred
 
 NO_KEY = "the tombstone's key does not give this column"
 NOT_A_NUMBER = "no row can have this key, as the keys so far are plain numbers"
@@ -27,8 +28,8 @@ def _blame(faults: Faults, mask: pa.Array, reason: str, field: str) -> None:
 
 
 def _fit(column: Column, target: TableColumn, faults: Faults) -> Column:
-    if target.comment == INFERRED and target.type.kind == "text":
-        column = as_respelled(column)
+    if target.type.kind in ("text", "binary") and (inferred := Inferred.of(target)):
+        column = as_respelled(column, inferred.places.padded)
     values, problems = conform(column, target.type)
     for index, reason in problems.items():
         faults.setdefault(index, Fault(reason, target.name))
@@ -101,7 +102,7 @@ def fit_keys(deletes: Rows, table: Table, key: Sequence[str]) -> tuple[Rows, Fau
     for name in key:
         target = table.columns[name]
         fields = _key_fields(deletes, name, key)
-        for field in fields if target.comment == INFERRED and target.type.kind in NUMERIC else ():
+        for field in fields if Inferred.of(target) and target.type.kind in NUMERIC else ():
             # A record with this key would have made the column text, so `007` is not row 7.
             text = field.as_text()
             _blame(faults, pc.invert(cells.matches(text, PLAIN_NUMBER)), NOT_A_NUMBER, name)

@@ -1,64 +1,81 @@
 """The types of the columns that we infer, and how they widen.
 
-Such a column's type is the narrowest that holds all its values so far, whichever batches they
-came in. Its comment marks it, so that a column which a person has redefined is left alone.
+Such a column's type is the narrowest that can give back all its values so far, whichever batches
+they came in. Its comment marks it, so that a column which a person has redefined is left alone,
+and holds what the SQL type does not tell.
 """
 
 import re
-from itertools import accumulate
+from bisect import bisect_left
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...config import types
 from ...config.types import ColumnType
-from ...engine import cells, numbers, times
-from ...engine.conform import STRING_OR_NUMBER, conform, parse_moments
+from ...engine import cells, times
+from ...engine.conform import conform, parse_moments
 from ...engine.inference import scales
-from ...engine.rows import PLAIN_NUMBER, Column
+from ...engine.rows import Column
+from .spelling import EXPONENT, RECOVERABLE_NUMBER, RESPELLINGS, Places, plainly
 from .table import TableColumn
 
 INFERRED = "Inferred by Headrace"
-NO_VALUES = f"{INFERRED}: no values yet"
-UTC_COLUMN = f"{INFERRED}: UTC"
-RESPELLING = f"{INFERRED}: respelling "
-"""With the old kind, while its values are rewritten as text, so that a crash is made good."""
+NOTES = re.compile(
+    rf"{INFERRED}(?:; (no values yet|UTC))?(?:; at least (\d+) places)?"
+    rf"(?:; padded to (\d+))?(?:; respelling ({'|'.join(RESPELLINGS)}))?"
+)
+NOTED_TYPES = {"no values yet": types.NULL, "UTC": types.TIMESTAMPTZ}
 
-_TRIMMED = "IF({0} LIKE '%.%', TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {0})), {0})"
-RESPELLINGS = {
-    "boolean": "CASE {0} WHEN '1' THEN 'true' WHEN '0' THEN 'false' ELSE {0} END",
-    "decimal": _TRIMMED,
-    "time": _TRIMMED,
-    "timestamp": _TRIMMED,
-    "timestamptz": f"IF({{0}} LIKE '%Z', {{0}}, CONCAT(REPLACE({_TRIMMED}, ' ', 'T'), 'Z'))",
-}
-"""From the server's spelling of each kind to ours. Doing one twice does no harm."""
-
-MYSQL_JSON = ColumnType("json", float_numbers=True)
-MAX_JSON_DEPTH = 31  # MariaDB's; MySQL's is 100
 DECIMAL_DIGITS = (20, 35)
 """Before the point. Generous steps, as each one copies the table."""
 MAX_SCALE = 30
-EXPONENT = r"-?[\d.]{1,100}[eE][-+]?\d{1,2}"
 
 
-def infer(column: Column) -> ColumnType:
+class Inferred(NamedTuple):
+    type: ColumnType
+    places: Places = Places()
+    respelling: str | None = None
+    """The old kind, while its values are rewritten as text, so that a crash is made good."""
+
+    @classmethod
+    def of(cls, column: TableColumn) -> "Inferred | None":
+        if not (notes := NOTES.fullmatch(column.comment)):
+            return None
+        noted, fewest, padded, respelling = notes.groups()
+        kind = types.BOOLEAN if column.sql_type == "tinyint" else column.type
+        places = Places(int(fewest) if fewest else None, int(padded or 0))
+        return cls(NOTED_TYPES.get(noted, kind), places, respelling)
+
+    @property
+    def comment(self) -> str:
+        fewest, padded = self.places
+        notes = [
+            *(note for note, each in NOTED_TYPES.items() if each.kind == self.type.kind),
+            fewest is not None and f"at least {fewest} places",
+            padded and f"padded to {padded}",
+            self.respelling and f"respelling {self.respelling}",
+        ]
+        return "; ".join([INFERRED, *(note for note in notes if note)])
+
+
+def infer(column: Column) -> Inferred:
+    """Nested data is text, since MySQL's JSON would not give back its spacing and key order."""
     if column.type.kind == "json":
         column = Column.from_json(column.values)
     kind, values = column.type.kind, column.values
     if values.null_count == len(values):
-        return types.NULL
+        return Inferred(types.NULL)
     if kind in ("number", "integer", "decimal"):
-        return _number_type(values)
-    if kind == "json":
-        return types.JSON if _fits_json(column) else types.TEXT
-    if kind == "untyped" and _all_match(values, PLAIN_NUMBER):
-        return _number_type(values)
+        return _numbers(values, as_text=False)
+    if kind == "untyped" and _all_match(values, RECOVERABLE_NUMBER):
+        return _numbers(values, as_text=True)
     if kind == "untyped" and _all_match(values, "true|false"):
-        return types.BOOLEAN
-    if kind in ("text", "untyped"):
-        return types.DATE if _all_dates(values) else types.TEXT
-    return ColumnType(kind)
+        return Inferred(types.BOOLEAN)
+    if kind in ("text", "untyped") and _all_dates(values):
+        return Inferred(types.DATE)
+    return Inferred(types.TEXT if kind in ("text", "untyped", "json") else ColumnType(kind))
 
 
 def _all_match(values: pa.Array, pattern: str) -> bool:
@@ -72,36 +89,23 @@ def _all_dates(values: pa.Array) -> bool:
     return bool(dates.null_count == values.null_count)
 
 
-def _fits_json(column: Column) -> bool:
-    values = column.values
-    if not _all_match(values, r"(?s)[\[{].*") or conform(column, MYSQL_JSON)[1]:
-        return False
-    openings = pc.add(pc.count_substring(values, "["), pc.count_substring(values, "{"))
-    suspects = cells.select(values, pc.greater(openings, MAX_JSON_DEPTH))
-    return all(_depth(document) <= MAX_JSON_DEPTH for _, document in suspects)
-
-
-def _depth(document: str) -> int:
-    brackets = re.findall(r"[][{}]", STRING_OR_NUMBER.sub("", document))
-    return max(accumulate(1 if each in "[{" else -1 for each in brackets))
-
-
-def _plainly(values: pa.Array, pattern: str) -> pa.Array:
-    chosen = cells.select(values, cells.matches(values, pattern))
-    return cells.patch(values, {n: numbers.plain(numbers.parse(value)) for n, value in chosen})
-
-
-def _number_type(values: pa.Array) -> ColumnType:
+def _numbers(values: pa.Array, as_text: bool) -> Inferred:
     marks = cells.characters_in(values, ".eE")
-    if marks.strip("."):
-        values = _plainly(values, EXPONENT)
-    scale = pc.max(scales(values)).as_py() if marks else 0
+    if has_exponents := bool(marks.strip(".")):
+        values = plainly(values, EXPONENT)
+    scale, places = 0, Places(0 if as_text else None)
+    if marks:
+        each_scale = scales(values)
+        scale = pc.max(each_scale).as_py()
+        places = Places.of(values, each_scale) if as_text else places
     if not scale and _all_int64(values):
-        return types.INTEGER
-    for digits in DECIMAL_DIGITS:
-        if scale <= MAX_SCALE and _all_match(values, rf"-?\d{{1,{digits}}}(?:\.\d+)?"):
-            return types.decimal_type(digits + scale, scale)
-    return types.TEXT
+        return Inferred(types.INTEGER, places)
+    longest = pc.max(pc.binary_length(values)).as_py()
+    for digits in DECIMAL_DIGITS if scale <= MAX_SCALE else ():
+        short = longest <= digits and not has_exponents
+        if short or _all_match(values, rf"-?\d{{1,{digits}}}(?:\.\d+)?"):
+            return Inferred(types.decimal_type(digits + scale, scale), places)
+    return Inferred(types.TEXT)
 
 
 def _all_int64(values: pa.Array) -> bool:
@@ -112,45 +116,36 @@ def _all_int64(values: pa.Array) -> bool:
     return True
 
 
-def widen(old: ColumnType, column: Column) -> ColumnType:
-    """The type that holds these values too. It is `old` itself if that does."""
-    kind = column.type.kind
-    if old.kind == "binary" or (old.kind == "text" and kind != "binary"):
+def widen(old: Inferred, column: Column) -> Inferred:
+    """The next step towards a column that holds these values too. It is `old` if that does."""
+    kind, was = column.type.kind, old.type.kind
+    if was == "binary" or (was == "text" and kind != "binary"):
         return old
-    if old.kind == "double" and kind in types.NUMERIC and not conform(column, old)[1]:
+    if was == "double" and kind in types.NUMERIC and not conform(column, old.type)[1]:
         return old
-    new = infer(column)
-    kinds = {old.kind, new.kind}
-    if old.kind == "null":
-        return new
-    if new.kind == "null" or old.kind == new.kind != "decimal":
-        return old
-    if kinds <= {"integer", "decimal"}:
-        scale = max(old.scale, new.scale)
-        digits = max(each.digits for each in (old, new) if each.kind == "decimal")
-        holds = (old.kind, old.digits, old.scale) == ("decimal", digits, scale)
-        return old if holds else types.decimal_type(digits + scale, scale)
-    return types.BINARY if new.kind == "binary" else types.TEXT
+    if joined := _join(old, infer(column)):
+        return joined
+    # The padding is that of the numbers before the first value that is none, in any batch.
+    lengths = range(1, len(column.values) + 1)
+    fitting = bisect_left(lengths, True, key=lambda n: not _join(old, infer(column.slice(0, n))))
+    before = _join(old, infer(column.slice(0, fitting))) if fitting else None
+    if before and before.places.padded != old.places.padded:
+        return before
+    respelling = was if was in RESPELLINGS else None
+    wide = types.BINARY if kind == "binary" and not respelling else types.TEXT
+    return Inferred(wide, Places(padded=old.places.padded), respelling)
 
 
-def inferred_type(column: TableColumn) -> ColumnType | None:
-    """None if the column is not ours to change. An index could not follow it into LONGTEXT."""
-    if column.indexed or not column.comment.startswith(INFERRED):
+def _join(old: Inferred, new: Inferred) -> Inferred | None:
+    """None if only text or bytes can hold both."""
+    kinds = {old.type.kind, new.type.kind} - {"null"}
+    places = old.places.join(new.places)
+    if kinds & {"text", "binary"} or not places.follow_one_rule:
         return None
-    if column.sql_type == "tinyint":
-        return types.BOOLEAN
-    return {NO_VALUES: types.NULL, UTC_COLUMN: types.TIMESTAMPTZ}.get(column.comment, column.type)
-
-
-def comment_for(new: ColumnType, old: ColumnType) -> str:
-    if new.kind == "text" and old.kind in RESPELLINGS:
-        return RESPELLING + old.kind
-    return {"null": NO_VALUES, "timestamptz": UTC_COLUMN}.get(new.kind, INFERRED)
-
-
-def as_respelled(column: Column) -> Column:
-    """Numbers as an inferred text column holds them, had it been a number column until now."""
-    if column.type.kind not in ("number", "decimal", "json"):
-        return column
-    padded = rf"-?\d{{1,100}}\.\d{{0,100}}0|{EXPONENT}|-0"
-    return Column(_plainly(column.values, padded), column.type, column.absent)
+    if len(kinds) > 1 and kinds != {"integer", "decimal"}:
+        return None
+    if decimals := [each.type for each in (old, new) if each.type.kind == "decimal"]:
+        digits, scale = max(each.digits for each in decimals), max(each.scale for each in decimals)
+        if (old.type.kind, old.type.digits, old.type.scale) != ("decimal", digits, scale):
+            return Inferred(types.decimal_type(digits + scale, scale), places)
+    return Inferred(new.type if old.type.kind == "null" else old.type, places)
