@@ -243,6 +243,20 @@ class Group(NamedTuple):
     ranks: dict[str, int]
     values: dict[str, pa.Array]
 
+    def without(self, positions: Iterable[int]) -> "Group":
+        kept = pc.invert(cells.mask_of(positions, len(self.rows)))
+        values = {key: each.filter(kept) for key, each in self.values.items()}
+        return Group(self.rows.filter(kept), self.indices.filter(kept), self.ranks, values)
+
+    def with_equal_values(self, positions: list[int]) -> Iterable[list[int]]:
+        """These rows, in lots that a query cannot tell apart."""
+        chosen = cells.integers(positions)
+        columns = [each.take(chosen).to_pylist() for each in self.values.values()]
+        lots: dict[tuple[str | None, ...], list[int]] = {}
+        for position, *values in zip(positions, *columns, strict=True):
+            lots.setdefault(tuple(values), []).append(position)
+        return lots.values()
+
 
 class Ranking:
     """The ranks of one batch. They count for later batches only after `keep`."""
@@ -291,6 +305,11 @@ class Ranking:
             return [indices] if len(indices) else []
         signatures = cells.join(*varying, separator=" ")
         return [indices.filter(pc.equal(signatures, each)) for each in pc.unique(signatures)]
+
+    @property
+    def is_settled(self) -> bool:
+        """No row raises a rank, so each has the ranks that it would have alone."""
+        return self._highest.items() <= self._stored.items()
 
     def keep(self) -> None:
         self._stored.update(self._highest)

@@ -169,9 +169,6 @@ def _isolate(transformer: Transformer, rows: Rows) -> tuple[Rows, Faults]:
         except BadData as error:
             if len(rows) == 1:
                 faults[rows.record[0].as_py()] = Fault(str(error))
-            elif error.suspects:
-                pending += [rows.slice(n, n + 1) for n in reversed(error.suspects)]
-                pending += filter(len, [rows.without(error.suspects)])
             else:
                 pending += [rows.slice(len(rows) // 2, len(rows)), rows.slice(0, len(rows) // 2)]
         else:

@@ -12,16 +12,21 @@ MEMORY_LIMIT = "256MB"
 """Beyond this, a query over a whole input spills to disk."""
 
 _opening = Lock()
+_databases: dict[Path | None, duckdb.DuckDBPyConnection] = {}
 
 
 def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
     """A connection with temporary tables of its own."""
     with _opening:
-        return _database(spill).cursor()
+        # Parsing needs no folder, so any database will do, and its own goes once there is another.
+        spill = spill or next(iter(_databases), None)
+        if spill not in _databases:
+            _databases.pop(None, None)
+            _databases[spill] = _open(spill)
+        return _databases[spill].cursor()
 
 
-@cache
-def _database(spill: Path | None) -> duckdb.DuckDBPyConnection:
+def _open(spill: Path | None) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,

@@ -1,6 +1,9 @@
 """Finding the rows on which a query fails, in one run and not by halving."""
 
 import copy
+from dataclasses import dataclass
+
+import pyarrow as pa
 
 from .syntax import RECORD, Tree, descendants, expression, overwrite, wrap
 
@@ -27,3 +30,17 @@ def failing_rows(query: Tree) -> Tree:
     for item in items:
         wrap(item, "TRY(_)")
     return probe
+
+
+@dataclass
+class Window:
+    """One row of a table, as DuckDB scans it. Moving it is cheaper than registering each row."""
+
+    table: pa.Table
+    row: int = 0
+
+    def __arrow_c_schema__(self) -> object:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.slice(self.row, 1).__arrow_c_stream__(requested_schema)

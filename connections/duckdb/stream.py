@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from ...engine import inference
 from ...engine.contracts import BadData
 from ...engine.inference import Group, Ranking
-from ...engine.rows import Column, Faults, Rows
+from ...engine.rows import NO_ROWS, Column, Fault, Faults, Rows
 from . import fields
+from .probe import Window
 from .query import Bound, Query, Unbound, as_bad_data, rank_of_null, result_column
 from .scope import Path, Value
 from .syntax import INPUT, RECORD
@@ -31,23 +32,46 @@ class StreamQuery(Query):
         parts, faults = [], dict(ranking.faults)
         for group in ranking.groups():
             try:
-                with as_bad_data():
-                    bound, given = self._bind_group(group)
-                    if len(result := bound.relation.to_arrow_table()):
-                        parts.append(self._rows_of(result, bound, group.rows, given))
+                parts.append(self._run(group))
             except Unbound as error:
                 faults |= dict.fromkeys(group.indices.to_pylist(), error.fault)
-            except BadData as error:
-                error.suspects = self._suspects(group) if len(group.rows) > PROBE_ROWS else ()
-                raise
+            except BadData:
+                # A bad row that raised a rank would have a say in the types of the others.
+                if not (ranking.is_settled and (failures := self._failures(group))):
+                    raise
+                faults |= {group.indices[n].as_py(): fault for n, fault in failures.items()}
+                parts.append(self._run(group.without(failures)))
         ranking.keep()
         return Rows.merge(parts), faults
+
+    def _run(self, group: Group) -> Rows:
+        with as_bad_data():
+            bound, given = self._bind_group(group)
+            result = bound.relation.to_arrow_table()
+            return self._rows_of(result, bound, group.rows, given) if len(result) else NO_ROWS
+
+    def _failures(self, group: Group) -> Faults:
+        """Each suspect is run alone, since only that proves it bad and gives its reason."""
+        if len(group.rows) <= PROBE_ROWS or not (suspects := self._suspects(group)):
+            return {}
+        bound, given = self._bind_group(group)
+        sql, window = bound.relation.sql_query(), Window(_input(given, len(group.rows)))
+        self._connection.register(INPUT, window)
+        faults: Faults = {}
+        for rows in group.with_equal_values(suspects):
+            window.row = rows[0]
+            try:
+                with as_bad_data():
+                    self._connection.execute(sql).to_arrow_table()
+            except BadData as error:
+                faults |= dict.fromkeys(rows, Fault(str(error)))
+        return faults
 
     def _suspects(self, group: Group) -> list[int]:
         with suppress(BadData), as_bad_data():  # not every query can be probed
             bound, _ = self._bind_group(group, probe=True)
             found = bound.relation.to_arrow_table().column(bound.names.index(RECORD))
-            return sorted(group.indices.take(pc.unique(found)).to_pylist())
+            return list(pc.unique(found).to_pylist())
         return []
 
     def _bind_group(self, group: Group, probe: bool = False) -> tuple[Bound, dict[str, pa.Array]]:
@@ -60,7 +84,7 @@ class StreamQuery(Query):
         def provide(missing: Mapping[str, pa.DataType], guess: int) -> None:
             given.update(self._arrays(group, guess))
             given.update({name: pa.nulls(len(rows), each) for name, each in missing.items()})
-            self._connection.register(INPUT, pa.table({**given, RECORD: pa.arange(0, len(rows))}))
+            self._connection.register(INPUT, _input(given, len(rows)))
 
         return self._bind(rows, rank_of, provide, probe), given
 
@@ -114,6 +138,10 @@ class StreamQuery(Query):
         if value.table not in (INPUT, None) or any(path[0] not in entered for path in needs):
             needs.update((key,) for key in self._usage.join_keys)
         return [path for path in needs if path[0] in entered and None not in path]
+
+
+def _input(arrays: Mapping[str, pa.Array], length: int) -> pa.Table:
+    return pa.table({**arrays, RECORD: pa.arange(0, length)})
 
 
 def _with_absence(column: Column, needs: Iterable[Path], rows: Rows, origin: pa.Array) -> Column:
