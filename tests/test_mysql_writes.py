@@ -256,3 +256,22 @@ def test_rows_do_not_depend_on_where_batches_end(project, db, mode, versioned, e
         project.push(*(record() for _ in range(60)), cuts=chance.sample(range(60), count))
         assert rows(db) == expected(project.log, mode, versioned)
     assert project.letters() == []
+
+
+@pytest.mark.parametrize("cuts", [(), range(0, 1200, 300)], ids=["one", "many"])
+def test_duplicates_in_bulk_each_get_their_own_reason(project, db, cuts):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, v INT CHECK (v != 600))")
+    db.run("INSERT INTO t VALUES (450, -1), (1170, -1)")
+    project.flow(db.sink(), deadLetters={"maxRatio": 1})
+    records = [{"id": n - n % 3 if n % 3 == 1 else n, "v": n} for n in range(1200)]
+    project.push(*records, cuts=cuts)
+    kept, refused = {450: -1, 1170: -1}, {}
+    for n, record in enumerate(records):
+        if record["id"] in kept:
+            refused[n] = f"Duplicate entry '{record['id']}'"
+        elif n != 600:
+            kept[record["id"]] = n
+    assert rows(db) == sorted(kept.items())
+    reasons = {each.position: each.reason.partition(" for key")[0] for each in project.letters()}
+    assert "constraint" in reasons.pop(600).lower()
+    assert reasons == refused

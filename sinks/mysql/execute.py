@@ -65,7 +65,7 @@ async def run_lines(client: Client, statement: Lines) -> tuple[Faults, int]:
             faults[start] = Fault(f"the row takes {len(body)} bytes, and {limit}")
             start += 1
             continue
-        results, refusal = await _attempt(client, _packet(head, lines, tail))
+        results, refusal = await _attempt(client, _packet(head, lines, tail), len(lines))
         if refusal is None:
             affected += sum(result.affected for result in results)
             if statement.must_match:
@@ -91,7 +91,7 @@ def _packet(head: bytes, lines: pa.Array, tail: bytes) -> bytes:
     return b"".join(parts)
 
 
-async def _attempt(client: Client, sql: bytes) -> tuple[list[Result], str | None]:
+async def _attempt(client: Client, sql: bytes, count: int) -> tuple[list[Result], str | None]:
     """The results after the savepoint, or why it was all undone."""
     try:
         _, *results = await client.run(sql)
@@ -101,6 +101,8 @@ async def _attempt(client: Client, sql: bytes) -> tuple[list[Result], str | None
         if error.code not in BAD_ROW:
             raise
         refusal = COLLISION if error.code == SUBQUERY_ROWS else error.reason
+        if count == 1:  # the server has undone the one statement
+            return [], refusal
     await client.run("ROLLBACK TO attempt")
     return [], refusal
 

@@ -1,5 +1,8 @@
 """Writing one step by the fastest way that its rows allow."""
 
+from collections.abc import AsyncIterator
+from enum import IntEnum
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -7,48 +10,64 @@ from ...connections.mysql.client import Client
 from ...engine.contracts import Written
 from ...engine.rows import Faults, Rows
 from ...engine.threads import in_thread
-from .duplicates import likely_duplicates
+from .duplicates import confirm_duplicates, likely_duplicates
 from .execute import run_lines, try_load
 from .statements import Statements
 from .steps import MIN_LOAD_ROWS, Step
 
 
+class Care(IntEnum):
+    """Which likely duplicates are set apart. Each level costs more than the one before."""
+
+    NONE = 0
+    REPEATED = 1
+    STORED = 2
+
+
 class StepRunner:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._wary = False
-        """The server refused rows of the last step, so it is worth looking for duplicates first."""
+        self._care = Care.NONE
+        """What the last step turned out to need."""
 
     async def run(self, statements: Statements, step: Step) -> Written:
         rows, is_delete, load = step
-        if not self._wary and await self._loaded(load, rows):
-            return Written({})
-        is_bulk = statements.mode == "append" and not is_delete and len(rows) >= MIN_LOAD_ROWS
-        suspects = None
-        if is_bulk and (load or self._wary):
-            suspects = await likely_duplicates(self._client, statements, rows)
-        if suspects is not None and suspects.true_count:
-            written = await self._suspects_last(statements, step, suspects)
-        elif self._wary and await self._loaded(load, rows):
-            written = Written({})
-        else:
-            written = await self._by_lines(statements, rows, is_delete)
-        self._wary = is_bulk and bool(written.faults)
-        return written
-
-    async def _suspects_last(
-        self, statements: Statements, step: Step, suspects: pa.Array
-    ) -> Written:
-        clean = step.rows.filter(pc.invert(suspects))
-        load = step.load and await in_thread(statements.load, clean)
+        if statements.mode != "append" or is_delete or len(rows) < MIN_LOAD_ROWS:
+            return await self._by_lines(statements, rows, is_delete)
         faults: Faults = {}
-        if not await self._loaded(load, clean):
+        async for suspects in self._guesses(statements, rows):
+            clean = rows.filter(pc.invert(suspects))
+            if load and suspects.true_count:
+                load = await in_thread(statements.load, clean)
+            if load and await try_load(self._client, *load, len(clean)):
+                break
+            if not load:
+                faults = (await self._by_lines(statements, clean)).faults
+                self._care = Care.STORED if faults else self._care
+                break
+        else:
             faults = (await self._by_lines(statements, clean)).faults
-        refused = await self._by_lines(statements, step.rows.filter(suspects))
-        return Written(faults | refused.faults)
+        if suspects.true_count:
+            faults |= await self._write_suspects(statements, rows.filter(suspects))
+        return Written(faults)
 
-    async def _loaded(self, load: tuple[str, memoryview] | None, rows: Rows) -> bool:
-        return load is not None and await try_load(self._client, *load, len(rows))
+    async def _write_suspects(self, statements: Statements, rows: Rows) -> Faults:
+        confirmed = await confirm_duplicates(self._client, statements, rows)
+        others = await self._by_lines(statements, rows.without(confirmed))
+        return _by_record(confirmed, rows) | others.faults
+
+    async def _guesses(self, statements: Statements, rows: Rows) -> AsyncIterator[pa.Array]:
+        """Ever more rows to send last, beginning with the care that the last step needed."""
+        least, self._care = self._care, Care.NONE
+        suspects = pa.repeat(False, len(rows))
+        given = None
+        for care in Care:
+            if care is not Care.NONE:
+                found = await likely_duplicates(self._client, statements, rows, care is Care.STORED)
+                if found is not None and found.true_count > suspects.true_count:
+                    suspects, self._care = found, care
+            if care >= least and suspects is not given:
+                yield (given := suspects)
 
     async def _by_lines(
         self, statements: Statements, rows: Rows, is_delete: bool = False
@@ -57,6 +76,10 @@ class StepRunner:
             return Written({})
         lines = await in_thread(statements.delete if is_delete else statements.write, rows)
         refused, affected = await run_lines(self._client, lines)
-        faults = {rows.record[index].as_py(): fault for index, fault in refused.items()}
+        faults = _by_record(refused, rows)
         ignoring = statements.mode == "ignore" and not is_delete
         return Written(faults, len(rows) - len(refused) - affected if ignoring else 0)
+
+
+def _by_record(faults: Faults, rows: Rows) -> Faults:
+    return {rows.record[index].as_py(): fault for index, fault in faults.items()}

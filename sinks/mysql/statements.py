@@ -94,8 +94,15 @@ class Statements:
         required = {name for name, column in self.table.columns.items() if column.required}
         if not required <= rows.columns.keys():
             return self._update(rows)
-        head = f"INSERT INTO {self._name} ({', '.join(map(identifier, rows.columns))}) VALUES "
-        return Lines(head, _tuples(rows), "" if self.mode == "append" else self._on_duplicate(rows))
+        tail = "" if self.mode == "append" else self._on_duplicate(rows)
+        return Lines(f"INSERT {self._into(rows)}", _tuples(rows), tail)
+
+    def offer(self, rows: Rows) -> Lines:
+        """An insert that gives a warning, not an error, for each row that is refused."""
+        return Lines(f"INSERT IGNORE {self._into(rows)}", _tuples(rows))
+
+    def _into(self, rows: Rows) -> str:
+        return f"INTO {self._name} ({', '.join(map(identifier, rows.columns))}) VALUES "
 
     def delete(self, keys: Rows) -> Lines:
         columns = ", ".join(map(identifier, keys.columns))
