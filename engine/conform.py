@@ -217,8 +217,11 @@ def _moment(values: pa.Array, target: ColumnType, rounding: bool) -> Conformed:
     fraction = rf"(?:\.\d{{1,{target.scale}}}0{{0,{6 - target.scale}}})?"
     if not target.scale:
         fraction = r"(?:\.0{1,6})?"
-    stamp = f"{times.DATE}[T ]{times.CLOCK}{fraction}"
-    forms = [(stamp + times.ZONE, pa.timestamp("us", "UTC")), (stamp, pa.timestamp("us"))]
+    stamp = rf"{times.DATE}[T ]{times.HOUR}:[0-5]\d(?::[0-5]\d{fraction})?"
+    forms = [
+        (stamp + times.ZONE, pa.timestamp("us", "UTC")),
+        (f"{stamp}|{times.DATE}", pa.timestamp("us")),
+    ]
     parsed = pa.nulls(len(values), pa.timestamp("us"))
     for pattern, arrow_type in [(times.DATE, pa.date32())] if target.kind == "date" else forms:
         if (usual := cells.matches(values, pattern)).true_count:

@@ -139,7 +139,8 @@ def test_the_fast_path_agrees_with_the_exact_reader_on_numbers(name):
 def test_the_fast_path_agrees_with_the_exact_reader_on_times(name):
     target = NAMED[name]
     seeds = ["2024-02-29", "23:59:59", "9999-12-31T23:59:59.5-01:50", "1000-01-01 00:00:00+0100"]
-    values = list(mutations(random.Random(1), [*seeds, "2025-06-30 20:50:50Z"], "012469:-+.TZ "))
+    seeds += ["2025-06-30 20:50:50Z", "2025-06-30T20:50+01:00", "2025-06-30 20:50"]
+    values = list(mutations(random.Random(1), seeds, "012469:-+.TZ "))
 
     def read(value):
         if name == "time":
