@@ -1,12 +1,11 @@
 """JSON records. Numbers stay as they were written, so none is ever rounded."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from itertools import chain
-from operator import attrgetter, methodcaller
-from typing import Any
+from operator import iadd
 
 import msgspec
 import pyarrow as pa
@@ -32,7 +31,7 @@ as_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _as_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
-Getters = Mapping[str, Callable[[Any], msgspec.Raw]]
+Values = Sequence[msgspec.Raw]
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,11 @@ class JsonDecoder:
         return record
 
     def decode(self, records: Sequence[bytes]) -> tuple[Rows, Faults]:
-        fields, faults = _fields(records)
+        names, values, faults = _fields(records)
         columns = {}
-        for name, lines in fields.items():
-            column = Column.from_json(_as_text(_cells(lines, len(records)), name, faults))
+        for number, name in enumerate(names):
+            own = values.take(pa.arange(number, len(values), len(names)))
+            column = Column.from_json(_as_text(own, name, faults))
             if self.untyped and column.type.kind == "text":
                 column = replace(column, type=UNTYPED)
             columns[name] = column
@@ -70,49 +70,52 @@ def _in_written_order(columns: dict[str, Column], records: Sequence[bytes]) -> d
     return {name: columns[name] for name in order if name in columns}
 
 
-def _fields(records: Sequence[bytes]) -> tuple[dict[str, list[bytes]], Faults]:
-    """Each field's undecoded values, as lots of lines.
+def _fields(records: Sequence[bytes]) -> tuple[tuple[str, ...], pa.Array, Faults]:
+    """The names of the fields, and a cell for each field of each record in turn, undecoded.
 
     A struct is twice as fast as a dict, but needs the names first. They are guessed from a
     sample, and looked for in all the records only when one proves the guess short.
     """
     sampled = _field_names(records[:: len(records) // 16 + 1], len(records))
     try:
-        return _transpose(records, sampled, guessed=True)
+        return sampled, *_cut(records, sampled, guessed=True)
     except _ShortGuess:
-        return _transpose(records, _field_names(records, len(records)), guessed=False)
+        names = _field_names(records, len(records))
+        return names, *_cut(records, names, guessed=False)
 
 
 class _ShortGuess(Exception):
     pass
 
 
-def _transpose(
+def _cut(
     records: Sequence[bytes], names: tuple[str, ...], guessed: bool
-) -> tuple[dict[str, list[bytes]], Faults]:
-    decode, getters, empty = _reader(names)
-    fields: dict[str, list[bytes]] = {name: [] for name in names}
+) -> tuple[pa.Array, Faults]:
+    read, empty = _reader(names), [ABSENT] * len(names)
+    lots: list[bytes] = []
     faults: Faults = {}
     size = LOT_CELLS // (len(names) + 1) + 32
     for first in range(0, len(records), size):
         lot = records[first : first + size]
-        objects: list[Any] = []
-        remaining = map(decode, lot)
-        while len(objects) < len(lot):
+        rows: list[Values] = []
+        remaining = read(lot)
+        while len(rows) < len(lot):
             try:
-                objects.extend(remaining)
+                rows.extend(remaining)
             except BAD_JSON as error:
                 if guessed and "unknown field" in str(error):
                     raise _ShortGuess from None
-                faults[first + len(objects)] = Fault(explain(lot[len(objects)]) or TOO_MANY_FIELDS)
-                objects.append(empty)
-        has_line_ends = b"\n" in b"".join(lot)
-        for name, getter in getters.items():
-            lines = _encode_lines(map(getter, objects))
-            if has_line_ends and lines.count(b"\n") > len(objects):  # inside a nested value
-                lines = b"\0".join(map(getter, objects)).translate(SWAP_LINE_ENDS) + b"\n"
-            fields[name].append(lines)
-    return fields, faults
+                faults[first + len(rows)] = Fault(explain(lot[len(rows)]) or TOO_MANY_FIELDS)
+                rows.append(empty)
+        lots.append(_lines(reduce(iadd, rows, []), lot))
+    return _cells(b"".join(lots)), faults
+
+
+def _lines(values: Values, records: Sequence[bytes]) -> bytes:
+    lines = _encode_lines(values)
+    if b"\n" in b"".join(records) and lines.count(b"\n") > len(values):  # inside a nested value
+        return b"\0".join(values).translate(SWAP_LINE_ENDS) + b"\n"
+    return lines
 
 
 def _shape(record: bytes) -> tuple[str, ...]:
@@ -134,27 +137,27 @@ def _field_names(records: Sequence[bytes], batch_size: int) -> tuple[str, ...]:
 
 
 @lru_cache(64)
-def _reader(names: tuple[str, ...]) -> tuple[Callable[[bytes], Any], Getters, Any]:
+def _reader(names: tuple[str, ...]) -> Callable[[Sequence[bytes]], Iterator[Values]]:
+    """What it returns can go on after a record that raises."""
     if re.search(r'["\\\x00-\x1f]', "".join(names)):  # msgspec's structs cannot have such names
 
-        def decode(record: bytes) -> dict[str, msgspec.Raw]:
-            if (fields := as_object(record)).keys() <= known:
-                return fields
-            raise msgspec.ValidationError("unknown field")
+        def values_of(record: bytes) -> Values:
+            if len(fields := blank | as_object(record)) > len(blank):
+                raise msgspec.ValidationError("unknown field")
+            return list(fields.values())
 
-        known = set(names)
-        return decode, {name: methodcaller("get", name, ABSENT) for name in names}, {}
+        blank = dict.fromkeys(names, ABSENT)
+        return partial(map, values_of)
     slots = {f"field{number}": name for number, name in enumerate(names)}
     fields = [(slot, msgspec.Raw, ABSENT) for slot in slots]
     struct = msgspec.defstruct("Record", fields, rename=slots, forbid_unknown_fields=True, gc=False)
-    getters = {name: attrgetter(slot) for slot, name in slots.items()}
-    return msgspec.json.Decoder(struct).decode, getters, struct()
+    decode = msgspec.json.Decoder(struct).decode
+    return lambda records: map(msgspec.structs.astuple, map(decode, records))
 
 
-def _cells(lots: list[bytes], count: int) -> pa.Array:
-    data = b"".join(lots)
-    values = pc.split_pattern(pa.array([data], pa.binary()), b"\n").values[:count]
-    return pc.replace_substring(values, b"\0", b"\n") if 0 in data else values
+def _cells(lines: bytes) -> pa.Array:
+    values = pc.split_pattern(pa.array([lines], pa.binary()), b"\n").values[:-1]
+    return pc.replace_substring(values, b"\0", b"\n") if 0 in lines else values
 
 
 def _as_text(values: pa.Array, name: str, faults: Faults) -> pa.Array:
