@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import select
 import shutil
 import signal
 import subprocess
@@ -17,12 +18,11 @@ import pymysql
 
 import servers
 
-from . import ROOT, WORK
+from . import GIVE_UP_SECONDS, ROOT, WORK
 from .datasets import Dataset
 from .environments import NO_TELEMETRY, python
 
 POLL_SECONDS = 0.025
-GIVE_UP_SECONDS = 120
 PYTHON = python("headrace")
 HEADRACE = PYTHON.with_name("headrace")
 PEERS = ROOT / "bench/peers"
@@ -43,6 +43,8 @@ class Arena:
         self.folder = WORK / "contestant"
         self._connection = self.connect("headrace")
         self._checksums: dict[str, Any] = {}
+        self.seconds_run = 0.0
+        """By all contestants so far."""
 
     def connect(self, database: str = "bench") -> pymysql.Connection:
         return pymysql.connect(
@@ -54,9 +56,13 @@ class Arena:
             autocommit=True,
             local_infile=True,
             ssl_disabled=True,
+            read_timeout=GIVE_UP_SECONDS,
+            write_timeout=GIVE_UP_SECONDS,
         )
 
     def sql(self, *statements: str) -> Any:
+        if not self._connection.open:  # a statement timed out
+            self._connection = self.connect("headrace")
         with self._connection.cursor() as cursor:
             for statement in statements:
                 cursor.execute(statement)
@@ -141,12 +147,14 @@ class Arena:
                 start_new_session=True,
             )
         process.log = self.folder / "log"
+        started = time.monotonic()
         try:
             yield process
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+            self.seconds_run += time.monotonic() - started
 
 
 class Process(subprocess.Popen[bytes]):
@@ -163,6 +171,10 @@ class Process(subprocess.Popen[bytes]):
             time.sleep(pause)
 
     def succeeds(self) -> None:
+        # Unlike `wait` with a time-out, this does not poll, which would add to the time taken.
+        with open(os.pidfd_open(self.pid), "rb") as end:
+            if not select.select([end], [], [], GIVE_UP_SECONDS)[0]:
+                raise WrongOutput(f"it never ended:\n{self.log.read_text()[-3000:]}")
         if self.wait() not in (0, 3):
             raise WrongOutput(self.log.read_text()[-3000:])
 

@@ -16,6 +16,7 @@ from .datasets import NESTED, ORDER, SPARSE, TYPED, WIDE, Dataset
 
 MILLION = Dataset(ORDER, 1_000_000)
 HALF = Dataset(ORDER, 500_000)
+SMALL = Dataset(ORDER, 1000)
 UPSERTS = replace(MILLION, keys=500_000)
 BIG_FILE = Dataset(ORDER, 5_000_000)
 BARE = "One bare LOAD DATA"
@@ -42,6 +43,20 @@ class Contest(NamedTuple):
 
 def _kafka(data: Dataset, who: str = "headrace", **keys: object) -> Callable[[Arena], float]:
     return given(streams.to_mysql, data=data, who=who, **keys)
+
+
+def _several(
+    run: Callable[[Arena], dict[str, float]], **labels: str
+) -> dict[str, Callable[[Arena], float]]:
+    """Entries whose figures all come from one run in each round."""
+    unread: dict[str, float] = {}
+
+    def figure(key: str, arena: Arena) -> float:
+        if key not in unread:
+            unread.update(run(arena))
+        return unread.pop(key)
+
+    return {label: given(figure, key) for key, label in labels.items()}
 
 
 def _python(name: str, **keys: str) -> dict[str, str]:
@@ -75,11 +90,19 @@ _JOIN = (
 _VALID = {"type": "validate", "required": "order_id", "rules": ["quantity > 0", "price >= 0"]}
 _FAILING = replace(HALF, bad_every=100, intact=True)
 _FAILS = {"type": "sql", "query": "from rows where 1 // (order_id % 100 - 50) is not null"}
+_SLOT = {"type": "sql", "query": "select *, order_id % 100 as slot from rows"}
+_FAILS_ALIKE = {
+    "type": "sql",
+    "query": "select * exclude slot from rows where 1 // (slot - 50) < 2",
+}
+_DELETING = replace(HALF, bad_every=10, intact=True, deleted=True)
 _ROUTE = {
     "type": "route",
     "branches": [{"when": "quantity > 5", "pipeline": [{"type": "csv", "path": "b.csv"}]}],
 }
-_FLOWS = given(resources.many_flows, data=Dataset(ORDER, 1000), flows=200)
+_DATED = streams.FILTER["query"].replace(
+    " from", ", date '2025-01-01' + (product_id % 30)::int as day from"
+)
 
 CONTESTS = {
     "append": Contest(
@@ -167,6 +190,8 @@ CONTESTS = {
                     ("init", "new"),
                 ]
             },
+            "positions reset": given(resources.reset_positions, data=SMALL),
+            "positions move": given(resources.move_positions, data=SMALL),
         },
     ),
     "shapes": Contest(
@@ -185,6 +210,7 @@ CONTESTS = {
         "Other topics and flows, Kafka to MySQL",
         "rows/s",
         {
+            "Plain, as in `append`": _kafka(MILLION),
             "1 partition": _kafka(replace(MILLION, partitions=1)),
             "64 partitions": _kafka(replace(MILLION, partitions=64)),
             "Upserts of 100 hot keys": _kafka(replace(MILLION, keys=100)),
@@ -193,7 +219,9 @@ CONTESTS = {
             "With a version column": _kafka(MILLION, key="order_id", version="total"),
             "Two sinks": _kafka(MILLION, after=[{"type": "csv", "path": "out.csv"}]),
             "One row in 100 fails inside SQL": _kafka(_FAILING, before=[_FAILS]),
+            "The same, all on one value": _kafka(_FAILING, before=[_SLOT, _FAILS_ALIKE]),
             "One duplicate key in 100": _kafka(replace(HALF, repeat_every=100)),
+            "A tombstone for one row in 10": _kafka(_DELETING, key="order_id", deletes=True),
             "validate": _kafka(MILLION, before=[_VALID]),
             "route": _kafka(MILLION, before=[_ROUTE]),
             "Python, per record": _kafka(MILLION, before=[_python("unchanged")]),
@@ -224,6 +252,10 @@ CONTESTS = {
                 "SQL, append": {},
                 "SQL, replace": {"mode": "replace"},
                 "SQL, gzipped segments": {"path": "t.csv.gz", "rotate": {"rows": 100_000}},
+                "SQL, 30 partitions by date": {
+                    "stage": {"type": "sql", "query": _DATED},
+                    "partitionBy": {"column": "day"},
+                },
                 "SQL with a look-up": {
                     "stage": {"type": "sql", "query": _JOIN, "lookups": {"p": "products.csv"}}
                 },
@@ -242,16 +274,20 @@ CONTESTS = {
             "10,000 files of 10 rows, files/s": given(
                 files.small_files, data=Dataset(ORDER, 100_000), files=10_000
             ),
-            "dead-letters list, letters/s": given(
-                files.dead_letter_command, data=Dataset(ORDER, 50_000), action="list"
+            **_several(
+                given(files.dead_letter_commands, data=Dataset(ORDER, 50_000)),
+                list="dead-letters list, letters/s",
+                show="dead-letters show, one of 50,000, s",
+                drop="dead-letters drop, letters/s",
+                replay="dead-letters replay, letters/s",
             ),
-            "dead-letters replay, letters/s": given(
-                files.dead_letter_command, data=Dataset(ORDER, 50_000), action="replay"
+            **_several(
+                given(resources.many_flows, data=SMALL, flows=200),
+                start="200 flows: until ready, s",
+                rate="200 flows: 1,000 rows posted to each, rows/s",
+                memory="200 flows: peak memory, MB",
+                idle="200 flows: idle, % of a core",
             ),
-            "200 flows: until ready, s": given(_FLOWS, measure="start"),
-            "200 flows: 1,000 rows posted to each, rows/s": given(_FLOWS, measure="rate"),
-            "200 flows: peak memory, MB": given(_FLOWS, measure="memory"),
-            "200 flows: idle, % of a core": given(_FLOWS, measure="idle"),
         },
     ),
 }

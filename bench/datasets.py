@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ import duckdb
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from . import WORK
+from . import GIVE_UP_SECONDS, WORK
 
 Columns = tuple[tuple[str, str, str], ...]
 """Each column's name, its MySQL type, and a DuckDB expression of the row number `n`."""
@@ -83,6 +84,8 @@ class Dataset:
     """Every so many records is, in turn, cut off, of the wrong type, or too long."""
     intact: bool = False
     """Those records are sent unspoiled, and the flow is to refuse them."""
+    deleted: bool = False
+    """Or a tombstone follows each of them."""
     repeat_every: int | None = None
     """Every so many records is sent twice."""
     indexes: tuple[str, ...] = ()
@@ -91,7 +94,7 @@ class Dataset:
     def name(self) -> str:
         traits = self.columns, self.count, self.partitions, self.keys, self.bad_every
         described = repr((*traits, self.intact, self.repeat_every)).encode()
-        return f"bench_{hashlib.sha256(described).hexdigest()[:10]}"
+        return f"bench_{hashlib.sha256(described).hexdigest()[:10]}{'_deleted' * self.deleted}"
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +138,7 @@ class Dataset:
         return self._file("jsonl", query, "FORMAT json")
 
     def topic(self, broker: str) -> str:
-        asyncio.run(self._produce(broker))
+        asyncio.run(asyncio.wait_for(self._produce(broker), GIVE_UP_SECONDS))
         return self.name
 
     async def _produce(self, broker: str) -> None:
@@ -161,16 +164,26 @@ class Dataset:
         batches = [producer.create_batch() for _ in range(self.partitions)]
         with self.json.open("rb") as lines:
             for n, line in enumerate(lines):
-                value, partition = self._spoiled(n, line.rstrip()), n % self.partitions
-                for _ in range(2 if self.repeat_every and n % self.repeat_every == 0 else 1):
-                    while not batches[partition].append(key=None, value=value, timestamp=None):
+                partition = n % self.partitions
+                for key, value in self._messages(n, line.rstrip()):
+                    while not batches[partition].append(key=key, value=value, timestamp=None):
                         full, batches[partition] = batches[partition], producer.create_batch()
                         await producer.send_batch(full, self.name, partition=partition)
         for partition, batch in enumerate(batches):
             await producer.send_batch(batch, self.name, partition=partition)
 
+    def _is_bad(self, n: int) -> bool:
+        return bool(self.bad_every and n % self.bad_every == self.bad_every // 2)
+
+    def _messages(self, n: int, value: bytes) -> Iterator[tuple[bytes | None, bytes | None]]:
+        if self.deleted and (previous := n - self.partitions) >= 0 and self._is_bad(previous):
+            yield b"%d" % previous, None
+        yield None, self._spoiled(n, value)
+        if self.repeat_every and n % self.repeat_every == 0:
+            yield None, value
+
     def _spoiled(self, n: int, value: bytes) -> bytes:
-        if self.intact or not self.bad_every or n % self.bad_every != self.bad_every // 2:
+        if self.intact or not self.bad_every or not self._is_bad(n):
             return value
         return [
             value[:40],

@@ -130,19 +130,36 @@ def from_http(arena: Arena, data: Dataset) -> float:
             server.shutdown()
 
 
-def dead_letter_command(arena: Arena, data: Dataset, action: str) -> float:
-    """Letters a second, after a load in which every row was too long for its column."""
+def dead_letter_commands(arena: Arena, data: Dataset) -> dict[str, float]:
+    """After a load in which every row was too long for its column."""
+
+    def refuse_all() -> None:
+        arena.reset(data)
+        arena.sql("ALTER TABLE t MODIFY customer_email VARCHAR(5)")
+        trigger = {"type": "file", "path": str(_as(data, "csv"))}
+        arena.flow(trigger, arena.sink(), deadLetters={"maxRatio": 1})
+        seconds(arena, RUN)
+        arena.sql("ALTER TABLE t MODIFY customer_email VARCHAR(50)")
+
+    def letters(*words: str) -> tuple[float, str]:
+        taken = seconds(arena, [HEADRACE, "dead-letters", *words])
+        return taken, (arena.folder / "log").read_text()
+
     arena.learn(data)
-    arena.reset(data)
-    arena.sql("ALTER TABLE t MODIFY customer_email VARCHAR(5)")
-    trigger = {"type": "file", "path": str(_as(data, "csv"))}
-    arena.flow(trigger, arena.sink(), deadLetters={"maxRatio": 1})
-    seconds(arena, RUN)
-    arena.sql("ALTER TABLE t MODIFY customer_email VARCHAR(50)")
-    command = [HEADRACE, "dead-letters", action, "bench"]
-    if action == "replay":
-        return _checked(arena, data, command)
-    rate = data.count / seconds(arena, command)
-    if len((arena.folder / "log").read_text().splitlines()) != data.count:
+    refuse_all()
+    listing, listed = letters("list", "bench")
+    if len(listed.splitlines()) != data.count:
         raise WrongOutput("not every letter was listed")
-    return rate
+    showing, shown = letters("show", listed.splitlines()[-1].split()[0])
+    if "@example.com" not in shown:
+        raise WrongOutput(f"the letter's record was not shown:\n{shown}")
+    dropping, _ = letters("drop", "bench")
+    if "customer_email" in letters("list", "bench")[1]:
+        raise WrongOutput("not every letter was dropped")
+    refuse_all()
+    return {
+        "list": data.count / listing,
+        "show": showing,
+        "drop": data.count / dropping,
+        "replay": _checked(arena, data, [HEADRACE, "dead-letters", "replay", "bench"]),
+    }

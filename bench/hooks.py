@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 import servers
 
-from . import environments
+from . import GIVE_UP_SECONDS, environments
 from .arena import HEADRACE, PEERS, PYTHON, Arena, Process, WrongOutput
 from .datasets import ORDER, Dataset
 
 CONNECTIONS = 64
-SECONDS = 6
+SECONDS = 5
 HOOK = {"type": "webhook", "key": "bench"}
 SCRIPT = """
 local n = 0
@@ -57,7 +57,9 @@ def requests(arena: Arena, who: str = "headrace", keyed: bool = False) -> float:
     with serving(arena, who) as (process, url):
         options = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(script)]
         report = subprocess.check_output(
-            [*environments.wrk(), *options, f"{url}/hooks/bench"], text=True
+            [*environments.wrk(), *options, f"{url}/hooks/bench"],
+            text=True,
+            timeout=GIVE_UP_SECONDS,
         )
         if "Non-2xx" in report or "Socket errors" in report:
             raise WrongOutput(report)

@@ -11,6 +11,7 @@ import aiohttp
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
+from . import GIVE_UP_SECONDS
 from .arena import Arena, WrongOutput
 from .datasets import ORDER, Dataset
 from .hooks import HOOK, serving
@@ -88,7 +89,7 @@ def by_kafka(arena: Arena) -> float:
             return await _measure(arena, lambda event: producer.send(topic, event))
 
     arena.reset(Dataset(ORDER, 0))
-    return asyncio.run(main())
+    return asyncio.run(asyncio.wait_for(main(), GIVE_UP_SECONDS))
 
 
 def by_webhook(arena: Arena) -> float:
@@ -105,4 +106,4 @@ def by_webhook(arena: Arena) -> float:
     arena.reset(Dataset(ORDER, 0))
     arena.flow(HOOK, arena.sink())
     with serving(arena) as (_, url):
-        return asyncio.run(main(url))
+        return asyncio.run(asyncio.wait_for(main(url), GIVE_UP_SECONDS))

@@ -26,6 +26,7 @@ class Target(NamedTuple):
 
 _APPEND, _PEERS = "Kafka to MySQL, append", tuple(PYTHON_PEERS)
 _HOOKS, _FILE = "Webhook requests", "A CSV file to MySQL"
+_PLAIN = ("Plain, as in `append`",)
 TARGETS = [
     Target(_APPEND, "append", "Headrace", _PEERS, 4),
     Target(_APPEND, "append", "Headrace", (ONE_LOOP,), 4),
@@ -39,6 +40,10 @@ TARGETS = [
     Target("The same, upserts", "upsert", "Headrace", _PEERS, 2.5),
     Target("The same, upserts", "upsert", "Headrace", (ONE_LOOP,), 2.5),
     Target("One bad row in 100", "append", "Headrace, one bad row in 100", ("Headrace",), 0.5),
+    Target(
+        "The same, failing inside SQL", "layouts", "One row in 100 fails inside SQL", _PLAIN, 0.5
+    ),
+    Target("The same, a duplicate key", "layouts", "One duplicate key in 100", _PLAIN, 0.5),
     Target("Kafka to CSV", "csv", "Headrace", tuple(CSV_PEERS), 3),
     Target("Kafka to CSV", "csv", "Headrace", (ONE_BYTEWAX,), 3),
     Target(_FILE, "file", "Headrace", (BARE,), 1.2),

@@ -1,6 +1,7 @@
 """Memory in MB, start-up in seconds, and many flows in one process."""
 
 import asyncio
+import json
 import os
 import time
 from pathlib import Path
@@ -9,7 +10,7 @@ import aiohttp
 
 from .arena import HEADRACE, Arena, Process, WrongOutput
 from .datasets import Dataset
-from .files import seconds
+from .files import RUN, seconds
 from .hooks import HOOK, answers, serving
 
 SQL = {"type": "sql", "query": "select *, total as total from rows where quantity > 0"}
@@ -69,12 +70,36 @@ def command(arena: Arena, data: Dataset, *words: str) -> float:
     return seconds(arena, [HEADRACE, *words])
 
 
+def reset_positions(arena: Arena, data: Dataset) -> float:
+    arena.learn(data)
+    _main_job(arena, data, topic := data.topic(arena.broker), "latest")
+    seconds(arena, RUN)
+    taken = seconds(arena, [HEADRACE, "positions", "reset", "bench", "--stream", topic])
+    seconds(arena, RUN)
+    arena.check_table(data)
+    return taken
+
+
+def move_positions(arena: Arena, data: Dataset) -> float:
+    arena.learn(data)
+    _main_job(arena, data, data.topic(arena.broker))
+    seconds(arena, RUN)
+    old = arena.folder / "flows/bench.json"
+    old.write_text(json.dumps(json.loads(old.read_text()) | {"id": "renamed"}))
+    old.rename(old.with_stem("renamed"))
+    taken = seconds(arena, [HEADRACE, "positions", "move", "renamed", "--from", "bench"])
+    seconds(arena, [HEADRACE, "run", "renamed"])
+    if " 0 read" not in (report := (arena.folder / "log").read_text()):
+        raise WrongOutput(f"the renamed flow did not go on where it was:\n{report}")
+    return taken
+
+
 def _cpu_seconds(process: Process) -> float:
     fields = Path(f"/proc/{process.pid}/stat").read_text().split()
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
-def many_flows(arena: Arena, data: Dataset, flows: int, measure: str) -> float:
+def many_flows(arena: Arena, data: Dataset, flows: int) -> dict[str, float]:
     """Each flow takes a webhook through SQL into a table of its own."""
     arena.reset(data)
     for n in range(flows):
@@ -98,11 +123,10 @@ def many_flows(arena: Arena, data: Dataset, flows: int, measure: str) -> float:
         process.until(lambda: _written(url, "mysql") == flows * data.count, 0.25)
         figures["rate"] = flows * data.count / (time.monotonic() - started)
         figures["memory"] = process.megabytes("VmHWM")
-        if measure == "idle":
-            time.sleep(7)
-            before = _cpu_seconds(process)
-            time.sleep(5)
-            figures["idle"] = (_cpu_seconds(process) - before) / 5 * 100
+        time.sleep(7)
+        before = _cpu_seconds(process)
+        time.sleep(4)
+        figures["idle"] = (_cpu_seconds(process) - before) / 4 * 100
     if any(arena.sql(f"SELECT COUNT(*) FROM t{n}")[0][0] != data.count for n in range(flows)):
         raise WrongOutput("a table lacks rows")
-    return figures[measure]
+    return figures

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def to_mysql(
     with arena.running(command, {"TOPIC": topic, "UPSERT": data.keys or ""}) as process:
         rate = process.rate(
             lambda: arena.rows_changed() - baseline,
-            data.good,
+            data.count if data.deleted else data.good,
             lambda: arena.sql(f"SELECT COUNT(*) FROM t WHERE {rows}")[0][0] == data.partitions,
         )
     arena.check_table(data)
@@ -153,6 +154,7 @@ def csv_summary(path: Any, gross: str = "gross", where: str = "true") -> Any:
     ).fetchall()[0]
 
 
+@cache
 def filtered_summary(data: Dataset) -> Any:
     return csv_summary(data.csv, "price::decimal(12,2) * quantity::int", "quantity::int > 1")
 
