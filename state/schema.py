@@ -135,7 +135,33 @@ CREATE TABLE schedule_pauses (
     trigger TEXT NOT NULL,
     since REAL NOT NULL,
     until REAL,
-    PRIMARY KEY (flow, trigger, since)
+    missed INTEGER NOT NULL,
+    PRIMARY KEY (flow, trigger, since, missed)
+) WITHOUT ROWID;
+CREATE TABLE schedules (
+    flow TEXT NOT NULL,
+    trigger TEXT NOT NULL,
+    line TEXT NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (flow, trigger)
+) WITHOUT ROWID;
+CREATE TABLE last_events (
+    flow TEXT NOT NULL,
+    trigger TEXT NOT NULL,
+    time REAL NOT NULL,
+    PRIMARY KEY (flow, trigger)
+) WITHOUT ROWID;
+CREATE TABLE troubles (
+    flow TEXT NOT NULL,
+    part TEXT NOT NULL,
+    since REAL NOT NULL,
+    PRIMARY KEY (flow, part)
+) WITHOUT ROWID;
+CREATE TABLE untold_letters (
+    flow TEXT NOT NULL PRIMARY KEY,
+    count INTEGER NOT NULL,
+    first BLOB NOT NULL,
+    told REAL NOT NULL
 ) WITHOUT ROWID;
 CREATE TABLE key_values (
     namespace TEXT NOT NULL,
