@@ -68,10 +68,13 @@ class Arena:
                 cursor.execute(statement)
             return cursor.fetchall()
 
-    def reset(self, data: Dataset, local_infile: bool = True) -> None:
-        """An empty folder, and an empty table on a server with nothing left to flush."""
+    def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
+
+    def reset(self, data: Dataset, local_infile: bool = True) -> None:
+        """An empty folder, and an empty table on a server with nothing left to flush."""
+        self.clear()
         self.sql("DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench", "USE bench")
         self.sql(data.create_table(), f"SET GLOBAL local_infile = {int(local_infile)}")
         self.sql("FLUSH BINARY LOGS")

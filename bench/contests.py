@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import servers
 
-from . import files, hooks, latency, resources, streams
+from . import airflow, files, hooks, latency, resources, runs, streams
 from .arena import PEERS, Arena
 from .datasets import NESTED, ORDER, SPARSE, TYPED, WIDE, Dataset
 
@@ -152,6 +152,33 @@ CONTESTS = {
             "Headrace, with Idempotency-Key": given(hooks.requests, keyed=True),
             "aiohttp, doing nothing": given(hooks.requests, who="nothing"),
             "aiohttp + one INSERT": given(hooks.requests, who="insert"),
+        },
+    ),
+    "chain": Contest(
+        "A chain of ten trivial tasks, one run after another",
+        "runs/s",
+        {
+            "Headrace, Python functions": given(runs.chain_rate, kind="python"),
+            "Headrace, `return` tasks": given(runs.chain_rate, kind="return"),
+            "Headrace, shell commands": given(runs.chain_rate, kind="shell"),
+            "Airflow, tuned": airflow.chain_rate,
+            "Airflow, default scheduler": given(airflow.chain_rate, tuned=False),
+        },
+    ),
+    "runs": Contest(
+        "Many runs, and long ones",
+        "",
+        {
+            "Stored two-task webhook runs, runs/s": runs.webhook_runs,
+            "ForEach of 1,000, items/s": given(runs.for_each, items=1000),
+            "ForEach of 10,000, items/s": given(runs.for_each, items=10_000),
+            "ForEach of 100,000, items/s": given(runs.for_each, items=100_000),
+            **_several(
+                runs.memory_over_runs,
+                early="Memory after 10,000 runs, MB",
+                middle="Memory after 100,000 runs, MB",
+                late="Memory after 200,000 runs, MB",
+            ),
         },
     ),
     "latency": Contest(

@@ -17,6 +17,7 @@ PACKAGES = {
     "quix": ["quixstreams==3.28.1"],
     "pathway": ["pathway==0.33.0", "opentelemetry-sdk<1.39"],
     "pandas": ["pandas==3.1.2", "pyarrow", "sqlalchemy"],
+    "airflow": ["apache-airflow==3.4.1"],
     "dlt": ["dlt[sqlalchemy,parquet]==1.31.0"],
 }
 CONNECT_JARS = [
@@ -34,13 +35,16 @@ NO_TELEMETRY = {"RUNTIME__DLTHUB_TELEMETRY": "false", "PATHWAY_MONITORING_SERVER
 def python(peer: str) -> Path:
     """All get the same Python, and mysqlclient, the fastest driver, from conda-forge."""
     prefix = HOME / peer
-    if not (prefix / "installed").exists():
+    # Headrace's own dependencies change with it.
+    wanted = (ROOT / "pyproject.toml").read_text() if peer == "headrace" else ""
+    if not (done := prefix / "installed").exists() or done.read_text() != wanted:
         print(f"Installing {peer}", flush=True)
         create = ["micromamba", "create", "-y", "-r", servers.PROGRAMS / "conda", "-p", prefix]
         channel = ["--override-channels", "-c", "conda-forge"]
-        programs.run([*create, *channel, "python=3.12", "pip", "mysqlclient"])
+        if not done.exists():
+            programs.run([*create, *channel, "python=3.12", "pip", "mysqlclient"])
         programs.run([prefix / "bin/python", "-m", "pip", "install", *PACKAGES[peer]])
-        (prefix / "installed").touch()
+        done.write_text(wanted)
     return prefix / "bin/python"
 
 

@@ -50,20 +50,26 @@ def serving(arena: Arena, who: str = "headrace") -> Iterator[tuple[Process, str]
         yield process, f"http://127.0.0.1:{port}"
 
 
+def post_for(
+    arena: Arena, url: str, seconds: int = SECONDS, keyed: bool = False
+) -> tuple[int, float]:
+    """How many requests were answered, and how many a second."""
+    (script := arena.folder / "post.lua").write_text(SCRIPT % str(keyed).lower())
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", str(script)]
+    report = subprocess.check_output(
+        [*environments.wrk(), *options, f"{url}/hooks/bench"], text=True, timeout=GIVE_UP_SECONDS
+    )
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise WrongOutput(report)
+    answered = int(re.findall(r"(\d+) requests in", report)[0])
+    return answered, float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+
+
 def requests(arena: Arena, who: str = "headrace", keyed: bool = False) -> float:
     arena.reset(Dataset(ORDER, 0))
     arena.flow(HOOK, arena.sink())
-    (script := arena.folder / "post.lua").write_text(SCRIPT % str(keyed).lower())
     with serving(arena, who) as (process, url):
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(script)]
-        report = subprocess.check_output(
-            [*environments.wrk(), *options, f"{url}/hooks/bench"],
-            text=True,
-            timeout=GIVE_UP_SECONDS,
-        )
-        if "Non-2xx" in report or "Socket errors" in report:
-            raise WrongOutput(report)
-        answered = int(re.findall(r"(\d+) requests in", report)[0])
+        answered, rate = post_for(arena, url, keyed=keyed)
         if who != "nothing":
             # Requests in flight when wrk stops are stored, but not counted as answered.
             rows = process.until(
@@ -71,4 +77,4 @@ def requests(arena: Arena, who: str = "headrace", keyed: bool = False) -> float:
             )
             if rows > answered + CONNECTIONS:
                 raise WrongOutput(f"{rows} rows for {answered} requests")
-    return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+    return rate

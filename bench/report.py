@@ -12,7 +12,7 @@ from . import ROOT, WORK
 from .contests import BARE, CONTESTS, CSV_PEERS, ONE_BYTEWAX, ONE_LOOP, PYTHON_PEERS
 
 Figures = dict[str, dict[str, list[float]]]
-CHARTED = ("append", "upsert", "csv", "file", "webhook")
+CHARTED = ("append", "upsert", "csv", "file", "webhook", "chain")
 
 
 class Target(NamedTuple):
@@ -20,13 +20,17 @@ class Target(NamedTuple):
     contest: str
     ours: str
     against: tuple[str, ...]
-    """The best of these counts. Without any, `goal` is a ceiling."""
+    """The best of these counts. Without any, `goal` is the least rate, or else a ceiling."""
     goal: float
+    unit: str = ""
+    """Where the contest has several."""
 
 
 _APPEND, _PEERS = "Kafka to MySQL, append", tuple(PYTHON_PEERS)
 _HOOKS, _FILE = "Webhook requests", "A CSV file to MySQL"
 _PLAIN = ("Plain, as in `append`",)
+_AIRFLOW = ("Airflow, tuned",)
+_EACH, _AFTER = "ForEach of {:,}, items/s", "Memory after {:,} runs, MB"
 TARGETS = [
     Target(_APPEND, "append", "Headrace", _PEERS, 4),
     Target(_APPEND, "append", "Headrace", (ONE_LOOP,), 4),
@@ -59,6 +63,21 @@ TARGETS = [
     Target("Memory, with a stalled sink", "memory", "Peak, with a stalled sink", (), 400),
     Target("Start to ready", "commands", "serve, until ready", (), 1.5),
     Target("`headrace check`", "commands", "check", (), 0.5),
+    Target("Ten Python tasks in a chain", "chain", "Headrace, Python functions", _AIRFLOW, 100),
+    Target("Ten `return` tasks in a chain", "chain", "Headrace, `return` tasks", _AIRFLOW, 100),
+    Target(
+        "Two-task webhook runs", "runs", "Stored two-task webhook runs, runs/s", (), 670, "runs/s"
+    ),
+    Target("ForEach of 10,000", "runs", _EACH.format(10_000), (_EACH.format(1000),), 0.8, "/s"),
+    Target("ForEach of 100,000", "runs", _EACH.format(100_000), (_EACH.format(10_000),), 0.8, "/s"),
+    Target(
+        "Memory after 100,000 runs",
+        "runs",
+        _AFTER.format(100_000),
+        (_AFTER.format(10_000),),
+        15,
+        "MB",
+    ),
 ]
 
 
@@ -68,19 +87,23 @@ def _number(value: float) -> str:
 
 def targets(figures: Figures) -> str:
     lines = ["| Work | Against | Target | Reached | |", "|---|---|---:|---:|---|"]
-    for work, contest, ours, against, goal in TARGETS:
+    for work, contest, ours, against, goal, own_unit in TARGETS:
         medians = {name: median(runs) for name, runs in figures.get(contest, {}).items()}
         if not medians.keys() >= {ours, *against}:
             continue
-        rival, unit = max(against, key=medians.__getitem__, default=""), CONTESTS[contest].unit
-        if unit.endswith("/s"):
+        rival = max(against, key=medians.__getitem__, default="")
+        unit = own_unit or CONTESTS[contest].unit
+        if unit.endswith("/s") and not rival:
+            met, cells = medians[ours] >= goal, f"{goal:g} {unit} | {_number(medians[ours])} {unit}"
+        elif unit.endswith("/s"):
             ratio = medians[ours] / medians[rival]
-            met, cells = ratio >= goal, f"{goal:g}x | {ratio:.2f}x"
+            shown = _number(ratio) if ratio >= 100 else f"{ratio:.2f}"
+            met, cells = ratio >= goal, f"{goal:g}x | {shown}x"
         else:
             value, sign = medians[ours] - medians.get(rival, 0), "+" if rival else ""
             met, cells = (
                 value < goal,
-                f"under {sign}{goal:g} {unit} | {sign}{_number(value)} {unit}",
+                f"under {sign}{goal:g} {unit} | {sign * (value >= 0)}{_number(value)} {unit}",
             )
         lines.append(f"| {work} | {rival} | {cells} | {'met' if met else '**missed**'} |")
     return "\n".join(lines)
