@@ -24,7 +24,7 @@ _TRIGGERS = {
     "webhook": "webhook:WebhookTrigger",
     "file": "file:FileTrigger",
     "schedule": "schedule:ScheduleTrigger",
-    "deadline": "deadline:DeadlineTrigger",
+    "deadline": "schedule.deadline:DeadlineTrigger",
     "flow": "notices:FlowTrigger",
     "alert": "notices:AlertTrigger",
     "mysqlQuery": "mysql:QueryTrigger",

@@ -143,7 +143,17 @@ class Occasion(NamedTuple):
     """How many runs, each started by the last, have led to this one."""
 
 
+class Watched(NamedTuple):
+    flow: str
+    trigger: str | None = None
+
+
 class Condition(Plugin):
+    @property
+    def needs_run(self) -> bool:
+        """It tests another flow's run."""
+        return False
+
     @abstractmethod
     def holds(self, variables: Mapping[str, Any]) -> bool:
         """Whether an event starts a run. Its fields are `variables["trigger"]`."""
@@ -166,6 +176,8 @@ class Trigger(Plugin):
     """It has an `endpoint`."""
     finite: ClassVar[bool] = False
     """Its streams end, so that a stage may wait for all of one."""
+    follows_runs: ClassVar[bool] = False
+    """Its events are other flows' runs."""
     exclusive: ClassVar[bool] = True
     """Only one process in a project may run it."""
 
@@ -188,11 +200,19 @@ class Trigger(Plugin):
         """One of its runs may start before the last has ended."""
         return True
 
+    @property
+    def watched(self) -> list[Watched]:
+        """The other flows that it names."""
+        return []
+
     def objection(self, flow: Flow) -> tuple[str, str] | None:
         """A key that cannot work in this kind of flow, and why."""
         for key in ("conditions", "inputs", "labels"):
             if flow.pipeline and getattr(self, key):
                 return key, f"'{key}' is for the trigger of a flow that has 'tasks'"
+        for each in self.conditions:
+            if isinstance(each, Condition) and each.needs_run and not self.follows_runs:
+                return "conditions", f"{each.type} tests a run, so it is for a 'flow' trigger"
         return None
 
     def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:

@@ -173,6 +173,8 @@ class TriggerFeed:
         if (expected := self._sent.get(stream, start)) != start:
             raise Halt(f"{stream}: a batch ended at {expected}, but the next starts at {start}")
         self._sent[stream] = messages.end.offset
+        if messages.records and messages.sinks is None:  # a replayed dead letter is no new event
+            session.context.status.had_event(self._trigger)
         if session.plan.source and messages.sinks is None:
             messages = replace(messages, entry=session.plan.source_name)
         session.unfinished |= messages.piece is not None

@@ -39,6 +39,9 @@ class Status:
         """What is degraded, and why. It is served without a login, so it holds no record data."""
         self.totals: defaultdict[str, Tally] = defaultdict(Tally)
         self.lags: dict[str, int] = {}
+        self.created = time.time()
+        self.last_events: dict[str, float] = {}
+        """When each trigger last had one."""
         self._busy_since: dict[str, float] = {}
         self._warned: dict[str, float] = {}
         metrics.UP.labels(flow).set_function(lambda: not self.problems)
@@ -67,6 +70,9 @@ class Status:
         metrics.WRITTEN.labels(self.flow, sink).inc(tally.written)
         metrics.FILTERED.labels(self.flow, sink).inc(tally.filtered)
         metrics.DEAD.labels(self.flow, sink).inc(tally.dead)
+
+    def had_event(self, trigger: str) -> None:
+        self.last_events[trigger] = time.time()
 
     def polled(self, trigger: str, lag: int) -> None:
         self.recover(trigger)

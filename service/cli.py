@@ -4,6 +4,8 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
+from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -53,6 +55,16 @@ def _letter_id(text: str) -> int:
     if not text.isdecimal() or len(text) > 18:
         raise argparse.ArgumentTypeError("expected an id from: headrace dead-letters list")
     return int(text)
+
+
+def _moment(text: str) -> date:
+    try:
+        moment = (date if len(text) <= 10 else datetime).fromisoformat(text)
+        if 1971 <= moment.year < 9000:
+            return moment
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a date or a time, as in 2027-01-31T10:00")
 
 
 def _add_common(parser: Parser) -> None:
@@ -109,6 +121,31 @@ def _add_executions(commands: Any) -> None:
         actions, "file", _in_project("executions:print_file"), "print a stored file"
     )
     file.add_argument("uri", help="a task's output, kestra:///…")
+
+
+def _add_schedules(commands: Any) -> None:
+    def action(name: str, function: str, summary: str) -> Parser:
+        command = _add_command(actions, name, _in_project(f"schedules:{function}"), summary)
+        command.add_argument("flow")
+        command.add_argument("--trigger", help="which of the flow's schedules")
+        return command
+
+    default = _in_project("schedules:list_schedules")
+    group = _add_command(commands, "schedules", default, "list, pause, run and backfill schedules")
+    group.set_defaults(flow=None, json=False)
+    actions = group.add_subparsers(metavar="ACTION")
+    listing = _add_command(actions, "list", default, "each one's next instant and last run")
+    listing.add_argument("flow", nargs="?")
+    listing.add_argument("--json", action="store_true", help="JSON Lines")
+    action("pause", "pause_schedules", "start no runs until it is unpaused")
+    action("unpause", "unpause_schedules", "go on from the present")
+    _add_wait(action("run", "run_schedule", "run it now"))
+    backfill = action("backfill", "backfill_schedule", "run past instants, the oldest first")
+    add = partial(backfill.add_argument, type=_moment, required=True, metavar="TIME")
+    add("--from", dest="first", help="a date or a time, in the schedule's zone")
+    add("--to", dest="last", help="included; a date alone is all of that day")
+    backfill.add_argument("--again", action="store_true", help="also those that have run before")
+    backfill.add_argument("--dry-run", action="store_true", help="only print the instants")
 
 
 def _add_dead_letters(commands: Any) -> None:
@@ -189,6 +226,7 @@ def build_parser() -> Parser:
     init.add_argument("folder", nargs="?", type=Path)
     _add_command(commands, "schema", _schema, "print the JSON Schema of a flow, for editors")
     _add_executions(commands)
+    _add_schedules(commands)
     _add_dead_letters(commands)
     _add_positions(commands)
     return parser

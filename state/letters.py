@@ -10,6 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from ..config.secrets import presentable
+from . import alerts
 from .inbox import Event, append, new_stream_name
 from .store import Store
 
@@ -72,9 +73,11 @@ class Letters:
                 "WHERE sink = ? AND NOT passed AND flow = ?",
                 (sink, flow),
             ).fetchall()
+            passed = [n for n, stream, position in waiting if position < offset_of(stream)]
+            _announce(database, flow, passed)
             database.executemany(
                 "UPDATE missed SET passed = 1 WHERE letter = ? AND sink = ?",
-                [(n, sink) for n, stream, position in waiting if position < offset_of(stream)],
+                [(n, sink) for n in passed],
             )
 
         await self.store.write(update)
@@ -144,6 +147,19 @@ class Letters:
             return len(events)
 
         return await self.store.write(move)
+
+
+def _announce(database: Connection, flow: str, ids: Sequence[int]) -> None:
+    """A letter counts when the first sink passes it. Until then it may be withdrawn."""
+    count, *first = database.execute(
+        "SELECT count(*), min(id), stage, place, field, reason FROM letters "
+        "WHERE id IN (SELECT value FROM json_each(?)) "
+        "AND NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id AND passed)",
+        (json.dumps(ids),),
+    ).fetchone()
+    if count:
+        names = "letter", "stage", "place", "field", "reason"
+        alerts.count_letters(database, flow, count, dict(zip(names, first, strict=True)))
 
 
 def _presentable(letter: Letter) -> Letter:

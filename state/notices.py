@@ -1,9 +1,11 @@
 """What has happened in the project, as a stream that can start flows."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+from ..config.errors import Failure
 from ..config.expressions import from_json, to_json
 from .sealing import seal, unseal
 from .store import with_rows
@@ -19,17 +21,61 @@ class Notice(NamedTuple):
     details: dict[str, Any]
 
 
+class Interest(NamedTuple):
+    topics: Collection[str]
+    """States of runs, and the other kinds of notice."""
+    flows: Collection[str]
+    """Empty for all."""
+    but: str
+    """A flow that is left out."""
+
+
 def add(database: Connection, notices: Sequence[Notice]) -> None:
-    rows = [(*each[:3], seal(to_json(each.details))) for each in notices]
-    with_rows(database, "INSERT INTO notices (time, kind, flow, details) VALUES {}", rows)
-
-
-def read(database: Connection, start: int, most: int) -> list[tuple[int, Notice]]:
-    rows = database.execute(
-        "SELECT id, time, kind, flow, details FROM notices WHERE id >= ? ORDER BY id LIMIT ?",
-        (start, most),
-    )
-    return [
-        (id, Notice(time, kind, flow, from_json(unseal(details, reveal=False))))
-        for id, time, kind, flow, details in rows
+    rows = [
+        (time, details.get("state", kind), kind, flow, seal(to_json(details)))
+        for time, kind, flow, details in notices
     ]
+    with_rows(database, "INSERT INTO notices (time, topic, kind, flow, details) VALUES {}", rows)
+
+
+def first_since(database: Connection, time: float) -> int:
+    row = database.execute(
+        "SELECT id + 1 FROM notices WHERE time < ? ORDER BY id DESC LIMIT 1", (time,)
+    ).fetchone()
+    return int(row[0]) if row else 0
+
+
+def read(
+    database: Connection, start: int, span: int, interest: Interest
+) -> tuple[dict[int, Notice], int]:
+    """Those of interest among the next `span`, by id, and the id to go on from."""
+    first, last = database.execute(
+        "SELECT (SELECT min(id) FROM notices WHERE id >= ?), (SELECT max(id) FROM notices)",
+        (start,),
+    ).fetchone()
+    if first is None:
+        return {}, start
+    end = min(first + span, last + 1)
+    rows = database.execute(
+        "SELECT id, time, kind, flow, details FROM notices WHERE id >= ?1 AND id < ?2 "
+        "AND topic IN (SELECT value FROM json_each(?3)) AND flow != ?5 "
+        "AND (?4 = '[]' OR flow IN (SELECT value FROM json_each(?4))) ORDER BY id",
+        (first, end, json.dumps([*interest.topics]), json.dumps([*interest.flows]), interest.but),
+    )
+    return {id: Notice(at, kind, flow, _details(data)) for id, at, kind, flow, data in rows}, end
+
+
+def _details(stored: bytes) -> Any:
+    try:
+        return from_json(unseal(stored, reveal=True))
+    except Failure as error:  # a secret that it holds is not set
+        return from_json(unseal(stored, reveal=False)) | {"refusal": str(error)}
+
+
+def retire(database: Connection, flow: str, enabled: Collection[str]) -> None:
+    """The flow's other triggers will start at the present if they come back."""
+    database.execute(
+        "DELETE FROM trigger_positions WHERE flow = ? AND stream GLOB ? "
+        "AND stream NOT IN (SELECT value FROM json_each(?))",
+        (flow, f"{STREAM}*", json.dumps([STREAM + name for name in enabled])),
+    )

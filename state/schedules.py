@@ -4,10 +4,15 @@ Each function is for `Store`.
 """
 
 import json
+import time
 from collections.abc import Collection
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from . import runs
+from .records import Run
+
+LATEST_RUNS = 1000
 OWN = "flow = ? AND trigger = ?"
 
 
@@ -16,7 +21,7 @@ class Schedule(NamedTuple):
     trigger: str
 
 
-class Watched(NamedTuple):
+class Seen(NamedTuple):
     line: str
     until: int
     """The instants below this have come."""
@@ -33,12 +38,12 @@ class LastRun(NamedTuple):
     ended: float | None
 
 
-def watched(database: Connection, schedule: Schedule) -> Watched | None:
+def watched(database: Connection, schedule: Schedule) -> Seen | None:
     row = database.execute(f"SELECT line, until FROM schedules WHERE {OWN}", schedule).fetchone()
-    return Watched(*row) if row else None
+    return Seen(*row) if row else None
 
 
-def watch(database: Connection, schedule: Schedule, seen: Watched, missed: Pause | None) -> None:
+def watch(database: Connection, schedule: Schedule, seen: Seen, missed: Pause | None) -> None:
     database.execute("REPLACE INTO schedules VALUES (?, ?, ?, ?)", (*schedule, *seen))
     if missed:
         statement = "REPLACE INTO schedule_pauses VALUES (?, ?, ?, ?, 1)"
@@ -92,7 +97,15 @@ def last_run(database: Connection, schedule: Schedule) -> LastRun | None:
     return LastRun(*row) if row else None
 
 
-def run_keys(database: Connection, flow: str, prefix: bytes) -> dict[bytes, str]:
-    """The runs whose keys start like this."""
-    query = "SELECT key, run FROM run_keys WHERE flow = ? AND key >= ? AND key < ?"
-    return dict(database.execute(query, (flow, prefix, prefix + b"\xff")))
+def last_started(database: Connection, schedule: Schedule) -> Run | None:
+    """If its runs may overlap, only the flow's latest runs are searched."""
+    latest = runs.search(database, schedule.flow, limit=LATEST_RUNS)
+    own = (run.id for run in latest if run.trigger_id == schedule.trigger)
+    id = last.id if (last := last_run(database, schedule)) else next(own, None)
+    return runs.find(database, id) if id else None
+
+
+def taken(database: Connection, flow: str, keys: Collection[bytes]) -> set[bytes]:
+    """The keys that runs have had."""
+    query = "SELECT 1 FROM run_keys WHERE flow = ? AND key = ? AND expires > ?"
+    return {key for key in keys if database.execute(query, (flow, key, time.time())).fetchone()}

@@ -126,6 +126,7 @@ CREATE TABLE trigger_positions (
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,
+    topic TEXT NOT NULL,
     kind TEXT NOT NULL,
     flow TEXT NOT NULL,
     details BLOB NOT NULL

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from ...config.errors import HeadraceError
 from ...engine.contracts import Context
 from ...state import schedules
-from ...state.schedules import Pause, Schedule, Watched
+from ...state.schedules import Pause, Schedule, Seen
 from . import timed
 from .timed import Timed
 
@@ -96,7 +96,7 @@ class Watch:
         return last if last and (rule == "last" or now - last <= GRACE_SECONDS) else end
 
     async def _advance(self, until: int, missed: Pause | None) -> None:
-        seen = Watched(self._trigger.line.identity, until)
+        seen = Seen(self._trigger.line.identity, until)
         await self._store.write(lambda db: schedules.watch(db, self.schedule, seen, missed))
         self.until, self._next = until, self._trigger.next_from(until)
         self.moved.set()
