@@ -12,6 +12,7 @@ from ..config.errors import Halt
 from ..config.inputs import default_inputs, resolve_inputs
 from ..engine.contracts import Context, Trigger
 from ..engine.plan import Plan
+from ..engine.reporting import Reporter
 from ..engine.runner import Runner
 from ..engine.status import Status
 from ..state.letters import REPLAY_QUEUE
@@ -35,6 +36,7 @@ async def context_for(
         yield Context(
             plan.flow, project.root, project.settings, store, status, once=True, variables=variables
         )
+        await Reporter(store).store_events([status])
 
 
 def require_lock(context: Context) -> None:

@@ -143,6 +143,7 @@ async def serve(project: Project, host: str, port: int) -> int:
         async with asyncio.TaskGroup() as tasks:
             upkeep = [
                 tasks.create_task(supervisor.follow_edits()),
+                tasks.create_task(supervisor.report()),
                 tasks.create_task(supervisor.executor.run()),
                 tasks.create_task(_prune_runs(supervisor.executor)),
                 tasks.create_task(_measure_loop_delay()),

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from sqlite3 import Connection
 
 from ..config.errors import HeadraceError, Outage
 from ..config.inputs import default_inputs
 from ..config.secrets import redact
 from ..engine import metrics
 from ..engine.contracts import Context, Endpoint, Trigger
+from ..engine.reporting import Reporter
 from ..engine.runner import Runner
 from ..engine.runs.executor import Executor
 from ..engine.runs.graph import Graph
@@ -19,18 +21,21 @@ from ..engine.runs.listener import listen
 from ..engine.runs.starter import Starter
 from ..engine.status import Status
 from ..engine.threads import in_thread
+from ..state import notices, schedules
 from ..state.inbox import Inbox, waiting_by_flow
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.replay import ReplayTrigger
 from .catalog import Catalog
 from .project import SETTINGS_FILE, Loaded, Project
+from .watched import unknown_names
 
 RELOAD_SECONDS = 0.5
 RESTART_SECONDS = 3
 CANCEL_SECONDS = 5
 """How long a flow that did not drain has to close its connections."""
 RUNNER = "runner"
+NAMES = "names"
 
 log = logging.getLogger("headrace")
 
@@ -52,10 +57,17 @@ class Supervisor:
         self.flows: dict[str, Running] = {}
         self.errors: dict[str, str] = {}
         """By file: why its latest edit is not running."""
+        self._reporter = Reporter(store)
         self._plans: dict[Path, Loaded] = {}
         self._versions: dict[Path, object] = {}
         self._inboxes: dict[str, dict[str, Inbox]] = {}
         self._ending: dict[str, asyncio.Task[None]] = {}
+
+    async def report(self) -> None:
+        await self._reporter.run(
+            lambda: [each.status for each in self.flows.values()],
+            lambda: self.project.settings.alert_after,
+        )
 
     async def follow_edits(self) -> None:
         seen = self._versions
@@ -87,12 +99,28 @@ class Supervisor:
         for name, plan in wanted.items():
             if name not in self.flows:
                 self._start(plan)
+        self._check_names()
         with suppress(HeadraceError):  # each flow reports trouble with the state itself
+            await self._store.write(self._retire_triggers)
             for (flow, _), count in (await waiting_by_flow(self._store)).items():
                 if flow not in wanted:
                     log.warning(
                         "%d events wait in the inbox of '%s', which is not running", count, flow
                     )
+
+    def _check_names(self) -> None:
+        for running in self.flows.values():
+            if problems := unknown_names(running.plan, self._plans.values()):
+                running.status.degrade(NAMES, problems[0][1])
+            else:
+                running.status.recover(NAMES)
+
+    def _retire_triggers(self, database: Connection) -> None:
+        """A trigger that is enabled again does not make up for the time between."""
+        for plan in self._plans.values():
+            enabled = [] if plan.flow.disabled else [each.name for each in plan.triggers]
+            schedules.retire(database, plan.flow.name, enabled)
+            notices.retire(database, plan.flow.name, enabled)
 
     async def _register(self) -> None:
         if self._catalog.project is not self.project:
@@ -209,6 +237,8 @@ class Supervisor:
         if running.task.cancel():
             log.warning("it did not drain in time; what is not committed will be read again")
         await asyncio.wait(filter(None, [running.task, previous]))
+        with suppress(HeadraceError):
+            await self._reporter.store_events([running.status])
         log.info("stopped")
         if name not in self.flows and self._ending[name] is asyncio.current_task():
             self._store.unlock(name)
