@@ -151,7 +151,7 @@ async def started(
         process = Process(arguments[0], keeper, line, [Pipe("stdout", out), Pipe("stderr", err)])
         try:
             order = marshal.dumps((arguments, environment, [*pass_fds], grace))
-            await asyncio.get_running_loop().sock_sendall(line, order)
+            await asyncio.get_running_loop().sock_sendall(line, len(order).to_bytes(8) + order)
         except BaseException:
             process.kill()
             await process._end()

@@ -19,6 +19,7 @@ from contextlib import suppress
 
 LINUX = sys.platform == "linux"
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+HEARD = signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 KILLING_SECONDS = 5
 """After this long, what is left cannot be killed: it is another user's, or stuck in the kernel."""
 
@@ -30,14 +31,14 @@ class Keeper:
         os.set_blocking(wakeup, False)
         os.set_inheritable(line, False)
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-        for number in signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        for number in HEARD:
             signal.signal(number, lambda *_: None)
         prctl(PR_SET_CHILD_SUBREAPER, 1)
         self.main, self.running, self.asked, self.abandoned = 0, True, False, False
 
     def keep(self) -> None:
-        with open(self.line, "rb", buffering=0, closefd=False) as line:
-            command, environment, passed, grace = marshal.load(line)
+        order = self.receive(int.from_bytes(self.receive(8)))
+        command, environment, passed, grace = marshal.loads(order)
         self.start(command, environment)
         for descriptor in passed:
             os.close(descriptor)
@@ -48,15 +49,28 @@ class Keeper:
             self.outwait(grace, lambda: not self.abandoned)
         self.outwait(KILLING_SECONDS, lambda: self.send(signal.SIGKILL))
 
+    def receive(self, count: int) -> bytes:
+        received = b""
+        while len(received) < count:
+            if not (more := os.read(self.line, count - len(received))):
+                sys.exit()  # Headrace went away before it had named a command
+            received += more
+        return received
+
     def start(self, command: list[str], environment: dict[str, str]) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, HEARD)  # or our handler could take the child's
         self.main = os.fork()
-        if self.main:
-            return
+        if not self.main:
+            self.become(command, environment)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    def become(self, command: list[str], environment: dict[str, str]) -> None:
         try:
             os.setsid()
             prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-            for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores these
+            for number in *HEARD, signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores the last two
                 signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, ())
             self.report("pid", os.getpid())
             os.execvpe(command[0], command, environment)
         except OSError as error:
@@ -129,5 +143,4 @@ def descendants() -> list[int]:
 
 
 if __name__ == "__main__":
-    with suppress(EOFError):  # Headrace went away before it had named a command
-        Keeper(int(sys.argv[1])).keep()
+    Keeper(int(sys.argv[1])).keep()
