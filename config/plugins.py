@@ -174,7 +174,7 @@ def _merged(below: Any, above: Any) -> Any:
     return below | {key: _merged(below.get(key), value) for key, value in above.items()}
 
 
-def _with_defaults(role: Role, data: dict[str, Any], loading: Loading) -> dict[str, Any]:
+def with_defaults(role: Role, data: dict[str, Any], loading: Loading) -> dict[str, Any]:
     kind = data["type"]
     for entry in reversed(loading.defaults):
         if not entry.forced and _covers(entry.type, role, kind):
@@ -206,7 +206,7 @@ def build(role: Role, data: Any, loading: Loading | None) -> Plugin:
     if role == "stage" and "query" in data:
         path = QUERY_SOURCES.get(kind, path)
     if loading:
-        data = _with_defaults(role, data, loading)
+        data = with_defaults(role, data, loading)
         if role in ("task", "condition"):
             loading = replace(loading, expressions="later")
     try:

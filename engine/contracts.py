@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ..state.files import Files
     from ..state.inbox import Idempotency, Inbox
     from ..state.store import Store
+    from .ledger import Transaction
     from .runs.starter import Starter
     from .status import Status
 
@@ -73,6 +74,12 @@ class Context:
     """In a flow of tasks."""
     inboxes: "dict[str, Inbox]" = field(default_factory=dict)
     """By trigger. They outlive a reload of the flow."""
+    witness: "Witness | None" = None
+
+
+class Witness(Protocol):
+    async def __call__(self, sink: str, transaction: "Transaction", final: bool) -> None:
+        """Called after each write. If it is the `final` one, the commit waits for this."""
 
 
 # Triggers
@@ -215,6 +222,11 @@ class Trigger(Plugin):
                 return "conditions", f"{each.type} tests a run, so it is for a 'flow' trigger"
         return None
 
+    def _first_given(self, *names: str) -> str | None:
+        """The key of the first of these fields that the flow sets."""
+        given = (name for name in names if name in self.model_fields_set)
+        return next((type(self).model_fields[name].alias or name for name in given), None)
+
     def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:
         """In a flow of tasks: the events in what the reader sent. It runs in a thread."""
         return [Occasion(from_json(record)) for record in messages.records]
@@ -253,6 +265,11 @@ class Fetcher(Protocol):
 
 
 class Source(Plugin):
+    @property
+    def incremental(self) -> bool:
+        """It yields a cursor."""
+        return False
+
     @abstractmethod
     def open(self, context: Context) -> AbstractAsyncContextManager[Fetcher]: ...
 
@@ -381,6 +398,9 @@ class Writer(Protocol):
 
     async def adopt(self, previous: Owner) -> int:
         """Take over another owner's positions, and return how many there were."""
+
+    async def forget(self, streams: Collection[str]) -> None:
+        """Remove this owner's positions in streams that will never be read again, durably."""
 
     async def text_fields(self) -> frozenset[str]:
         """The fields that the target's own definition makes text."""

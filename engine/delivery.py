@@ -50,7 +50,7 @@ class Delivery:
     def positions(self) -> Mapping[str, Position]:
         return self._ledger.positions
 
-    async def open(self, owners: Collection[Owner]) -> None:
+    async def open(self, owners: Collection[Owner] | None) -> None:
         await self._ledger.start(await (await self._add_writer()).positions(), owners)
 
     async def _add_writer(self) -> Writer:

@@ -22,6 +22,8 @@ from .status import Tally
 class Transaction:
     spans: dict[str, Span] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    rows: int = 0
+    """Rows that the target took. The tally counts the records that they came from."""
     has_letters: bool = False
     arrived: float = 0
 
@@ -43,17 +45,18 @@ class Ledger:
         self._sink, self._target, self._history = sink, target, history
         self._flow, self._status = context.flow.name, context.status
         self._limit = context.flow.dead_letters or DeadLetterLimit()
-        self._letters = Letters(context.store)
+        self._letters, self._witness = Letters(context.store), context.witness
         self._epochs: dict[str, int] = {}
         self._unowned: dict[str, Owner] = {}
         self._open = Transaction()
         self._status.count(sink, Tally())
 
     async def start(
-        self, stored: Mapping[Owner, dict[str, Position]], owners: Collection[Owner]
+        self, stored: Mapping[Owner, dict[str, Position]], owners: Collection[Owner] | None
     ) -> None:
+        """Without `owners`, no other sink is taken for a former name of this one."""
         self.positions = stored.get(Owner(self._flow, self._sink), {})
-        for owner in stored.keys() - set(owners):
+        for owner in () if owners is None else stored.keys() - set(owners):
             self._unowned.update(dict.fromkeys(map(_base, stored[owner]), owner))
         for stream in self.positions:
             self._unowned.pop(_base(stream), None)
@@ -98,6 +101,9 @@ class Ledger:
             about = f"{first.field}: {first.reason}" if first.field else first.reason
             self._status.warn(f"dead letter at {first.place}: {about}", topic=f"dead {first.stage}")
         transaction.tally.add(_tally(batch, written.skipped))
+        transaction.rows += count - len(of_rows) - written.skipped
+        if self._witness:
+            await self._witness(self._sink, transaction, batch.piece != "more")
 
     def committing(self) -> list[Advance]:
         self._check_dead_ratio()

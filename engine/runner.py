@@ -25,7 +25,7 @@ class Runner:
         plan: Plan,
         context: Context,
         triggers: Mapping[str, Trigger],
-        owners: Collection[Owner],
+        owners: Collection[Owner] | None,
         stopping: asyncio.Event,
         patience: float = 30,
     ) -> None:

@@ -22,6 +22,12 @@ from .rows import NO_ROWS, Fault, Faults
 from .stages import InputFailed, Stages
 
 MANUAL_STREAM = "run"
+TASK_STREAM = "run:"
+"""What the stream of each run of a `pipeline` task starts with."""
+
+
+def cursor_stream(source: str) -> str:
+    return f"cursor:{source}"
 
 
 @dataclass
@@ -42,7 +48,7 @@ class Sourcing:
         stages: Stages,
         deliveries: Mapping[str, Delivery],
     ) -> None:
-        self.name, self.cursor_stream = name, f"cursor:{name}"
+        self.name, self.cursor_stream = name, cursor_stream(name)
         self._fetcher, self._context = fetcher, context
         self._stages, self._deliveries = stages, deliveries
 
@@ -149,7 +155,7 @@ class Sourcing:
 
 def _refuse_if_manual(events: Batch, reason: str) -> None:
     """There is no event to keep as a dead letter."""
-    if MANUAL_STREAM in events.spans:
+    if any(each == MANUAL_STREAM or each.startswith(TASK_STREAM) for each in events.spans):
         raise Halt(reason)
 
 

@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..config.errors import Failure
 from ..config.expressions import ExpressionError, template
 from ..config.expressions.path import to_path
-from ..config.expressions.pieces import only_scalars
+from ..config.expressions.pieces import joined, only_scalars
+from ..config.inputs import FILE_SCHEME
 from ..engine.contracts import BadData, Block, Context, Fetcher, Source
 from ..engine.threads import in_thread, iterate_in_thread
 from ..formats.files import blame_file, printable_name
 from ..formats.options import ReadOptions, Unreadable
 from ..formats.reader import read_file
+from ..state.files import Files
 
 
 class FileSource(Source, ReadOptions):
@@ -24,17 +27,18 @@ class FileSource(Source, ReadOptions):
     templates = frozenset({"path"})
 
     path: str
-    """A path or a glob. A value from the event can only be part of one name."""
+    """A path, a glob, or the URI of a run's file. A value from the event can only be part of one name."""
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Fetcher]:
-        yield _Files(self, context.root)
+        yield _Files(self, context.root, Files(context.store.folder))
 
 
 @dataclass(frozen=True)
 class _Files:
     source: FileSource
     root: Path
+    stored: Files
 
     async def read(self, variables: Mapping[str, Any], cursor: str) -> AsyncGenerator[Block, None]:
         pattern = await in_thread(self._pattern, variables)
@@ -54,10 +58,12 @@ class _Files:
     def _pattern(self, variables: Mapping[str, Any]) -> str:
         try:
             pieces = only_scalars(template(self.source.path).pieces(variables))
+            if (uri := joined(pieces)).startswith(FILE_SCHEME):
+                return glob.escape(os.path.relpath(self.stored.find(uri), self.root))
             # An input comes from whoever runs the flow, so it may be a whole path.
             pieces = [piece._replace(trusted=not piece.is_from_event) for piece in pieces]
             return to_path(pieces, pattern=True)
-        except ExpressionError as error:
+        except (ExpressionError, Failure) as error:
             raise BadData(str(error)) from None
 
     def _matches(self, pattern: str) -> list[str]:

@@ -61,6 +61,10 @@ class MySqlSource(Source):
         return self
 
     @property
+    def incremental(self) -> bool:
+        return bool(self.cursor)
+
+    @property
     def reads_event(self) -> bool:
         query = template(self.query)
         return any(path[0] == "trigger" for path in query.paths | query.optional_paths)

@@ -123,6 +123,25 @@ CREATE TABLE trigger_positions (
     epoch INTEGER NOT NULL,
     PRIMARY KEY (flow, stream)
 ) WITHOUT ROWID;
+CREATE TABLE cursors (
+    flow TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    sink TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    mark TEXT NOT NULL,
+    target TEXT NOT NULL,
+    writing BLOB,
+    PRIMARY KEY (flow, stream, sink)
+) WITHOUT ROWID;
+CREATE TABLE consumed (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    task TEXT NOT NULL,
+    outputs BLOB NOT NULL,
+    consumers TEXT NOT NULL,
+    offsets TEXT,
+    PRIMARY KEY (run, task)
+) WITHOUT ROWID;
+CREATE INDEX not_committed ON consumed (consumers) WHERE offsets NOTNULL;
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,

@@ -182,6 +182,18 @@ def test_a_claim_keeps_the_position_unless_it_resets(project, subject):
     assert with_writer(project, subject, steps) == at(2)
 
 
+def test_a_forgotten_stream_leaves_its_rows_and_the_other_streams(project, subject):
+    async def steps(writer):
+        await claim(writer, 5)
+        epoch = (await writer.claim({"run:1": Position(0)}, False))["run:1"].epoch
+        await writer.write(rows_of(record(1)), NO_ROWS)
+        await writer.commit([Advance("run:1", epoch, 0, Position(1))])
+        await writer.forget(["run:1", "never claimed"])
+
+    assert with_writer(project, subject, steps) == at(5)
+    assert subject.rows(project) == as_stored([record(1)])
+
+
 def test_streams_that_differ_in_case_or_spaces_are_apart(project, subject):
     starts = {name: Position(n) for n, name in enumerate(["file:a", "file:A", "file:á", "file:a "])}
     found = with_writer(project, subject, lambda writer: writer.claim(starts, False))

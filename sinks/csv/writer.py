@@ -1,7 +1,7 @@
 """The CSV sink's side of the sink contract: its lock and its positions."""
 
 import fcntl
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, BinaryIO, TypeVar
 
 from ...config.errors import Outage
@@ -81,6 +81,9 @@ class CsvWriter(Writer):
             dict.fromkeys(old) | {self._prefix + k.removeprefix(prefix): v for k, v in old.items()}
         )
         return len(old)
+
+    async def forget(self, streams: Collection[str]) -> None:
+        await self._store(dict.fromkeys(self._prefix + stream for stream in streams))
 
     async def _store(self, positions: Mapping[str, Any]) -> None:
         await self._run(lambda: self._target.sidecar.update(positions=positions))

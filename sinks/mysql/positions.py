@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import orjson
 
@@ -97,6 +97,12 @@ class Positions:
             await self._client.run(self._store({stream: Position(int(offset), mark)}, replace=True))
         await self._client.run(f"DELETE {where}; COMMIT")
         return sum(stream != FIELDS_STREAM for stream, _, _ in found)
+
+    async def forget(self, streams: Collection[str]) -> None:
+        ids = sorted(map(self._id, streams))
+        for first in range(0, len(ids), STREAMS_PER_STATEMENT):
+            some = ", ".join(ids[first : first + STREAMS_PER_STATEMENT])
+            await self._client.run(f"BEGIN; DELETE FROM {TABLE} WHERE id IN ({some}); COMMIT")
 
     def select_fields(self) -> str:
         return f"SELECT mark FROM {TABLE} WHERE id = {self._id(FIELDS_STREAM)}"

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import orjson
@@ -65,6 +65,10 @@ class TableWriter(Writer):
 
     async def adopt(self, previous: Owner) -> int:
         return await self._positions.adopt(previous)
+
+    async def forget(self, streams: Collection[str]) -> None:
+        await self._retire_idle_connection()
+        await self._positions.forget(streams)
 
     async def text_fields(self) -> frozenset[str]:
         await self._retire_idle_connection()
