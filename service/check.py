@@ -7,6 +7,7 @@ from ..config.errors import Invalid
 from ..config.secrets import redact
 from ..engine.plan import Plan
 from .project import SETTINGS_FILE, Loaded, Project
+from .watched import refuse_unknown_names
 
 
 def check(root: Path, path: Path | None) -> int:
@@ -23,6 +24,7 @@ def check(root: Path, path: Path | None) -> int:
     if not (files := [path] if path.is_file() else project.flow_files(path)):
         raise Invalid(f"there are no flows in {path}; start a project with: headrace init")
     flows = project.load_all(files)
+    refuse_unknown_names(project, flows)
     for file, plan in flows.plans.items():
         _describe(project, file, plan)
     if unset:

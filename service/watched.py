@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
+from ..config.document import Document
 from ..config.errors import suggest
-from .project import Loaded
+from .project import Flows, Loaded, Project
 
 
 def unknown_names(plan: Loaded, plans: Collection[Loaded]) -> list[tuple[int, str]]:
@@ -23,3 +24,16 @@ def unknown_names(plan: Loaded, plans: Collection[Loaded]) -> list[tuple[int, st
             index = plan.flow.triggers.index(trigger)
             problems.append((index, f"the trigger '{trigger.name}': {problem}"))
     return problems
+
+
+def refuse_unknown_names(project: Project, flows: Flows) -> None:
+    """Move the flows that have one to the errors, unless an invalid file could hold the name."""
+    if flows.errors or not any(t.watched for plan in flows.plans.values() for t in plan.triggers):
+        return
+    others = project.load_all(set(project.flow_files()) - flows.plans.keys())
+    known = [*flows.plans.values(), *others.plans.values()]
+    for path, plan in [*flows.plans.items()] if not others.errors else ():
+        for index, problem in unknown_names(plan, known)[:1]:
+            place = Document(path, project.name_of(path)).place(["triggers", index, "flow"])
+            flows.errors[path] = f"{place}: {problem}"
+            del flows.plans[path]

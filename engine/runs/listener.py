@@ -16,6 +16,7 @@ from ...state.runs import NewRun
 from ..contracts import Context, Reader, Trigger
 from ..messages import Messages, Position
 from ..persistence import ACKNOWLEDGE_SECONDS, persist
+from ..status import Status
 from ..threads import in_thread, to_the_end
 from .starter import Starter
 
@@ -42,7 +43,7 @@ async def _attempt(
     context: Context, trigger: Trigger, reader: Reader, claimants: dict[str, str]
 ) -> None:
     assert context.starter
-    feed = RunFeed(context.starter, trigger, claimants)
+    feed = RunFeed(context.starter, trigger, claimants, context.status)
     await feed.open()
     async with asyncio.TaskGroup() as tasks:
         reading = tasks.create_task(reader.run(feed))
@@ -57,7 +58,10 @@ class RunFeed:
     sinks = frozenset({SINK})
     whole_sinks = replacing_sinks = frozenset[str]()
 
-    def __init__(self, starter: Starter, trigger: Trigger, claimants: dict[str, str]) -> None:
+    def __init__(
+        self, starter: Starter, trigger: Trigger, claimants: dict[str, str], status: Status
+    ) -> None:
+        self._status = status
         self._starter, self._trigger, self._claimants = starter, trigger, claimants
         self._store, self._flow = starter.executor.store, starter.graph.flow.name
         self._positions: dict[str, Position] = {}
@@ -90,6 +94,7 @@ class RunFeed:
 
     async def send(self, messages: Messages) -> None:
         if messages.records:
+            self._status.had_event(self._trigger.name)
             await self._starter.room()
         async with self._turn:
             new = await in_thread(self._runs, messages) if messages.records else []

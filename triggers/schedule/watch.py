@@ -73,12 +73,14 @@ class Watch:
     async def _resume(self, now: float) -> None:
         trigger, end = self._trigger, int(now) + 1
         seen = await self._store.read(lambda database: schedules.watched(database, self.schedule))
+        missed: Pause | None
         if seen and seen.line != trigger.line.identity:
             first, missed = end, Pause(0, end)  # the past was not this line's
         else:
             first = seen.until if seen else min(trigger.earliest or end, end)
-            kept = self._first_kept(now)
-            missed = Pause(first if seen else 0, kept) if kept > (first if seen else 0) else None
+            # With nothing seen, the state may be new while a sink holds an old position.
+            since, kept = seen.until if seen else 0, self._first_kept(now)
+            missed = Pause(since, kept) if kept > since else None
             if seen and (lost := trigger.next_from(first)) is not None and lost < kept:
                 self._status.log.warning(
                     "'%s' missed its instants from %s to before %s",

@@ -51,6 +51,7 @@ class Intake:
                 {"error": refusal.reason}, status=refusal.status, headers=refusal.headers
             )
         self._accepted.inc()
+        self._status.had_event(self._trigger.name)
         return web.Response(status=202, body=answer, content_type="application/json")
 
     async def _take(self, request: web.BaseRequest) -> bytes:
