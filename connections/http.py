@@ -1,4 +1,4 @@
-"""HTTP requests that ride out a flaky server."""
+"""HTTP requests: single ones, and ones that ride out a flaky server."""
 
 import asyncio
 import random
@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import IO, NamedTuple
-from urllib.parse import unquote
+from typing import IO, Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -22,13 +22,15 @@ NOT_ALLOWED = {401, 403, 407}
 REDIRECTS = {301, 302, 303, 307, 308}
 MAX_REDIRECTS = 10
 MAX_WAIT_SECONDS = 300
+IN_QUERY = "%!$&'()*+,/:;=?@[]"
 
 
 class Request(NamedTuple):
     method: str
     url: URL
     headers: Mapping[str, str]
-    body: bytes | None
+    body: bytes | Callable[[], aiohttp.Payload] | None
+    """A stream is made anew for each redirect."""
 
 
 class Answer(NamedTuple):
@@ -37,7 +39,9 @@ class Answer(NamedTuple):
     next_link: str | None
 
 
-class _TryAgain(Exception):
+class NoAnswer(Exception):
+    """No whole answer came. The message names no URL."""
+
     def __init__(self, problem: str, wait: float = 0) -> None:
         super().__init__(problem)
         self.wait = wait
@@ -53,7 +57,10 @@ def resolve(reference: str, base: URL | None = None) -> URL:
     try:
         url = URL(reference) if base is None else base.join(URL(reference))
         if url.scheme in ("http", "https") and url.host and url.port:
-            return url
+            # yarl would spell the query its own way, which breaks a signed URL.
+            query = quote(urlsplit(reference).query, safe=IN_QUERY)
+            bare = url.with_fragment(None)
+            return URL(f"{bare.with_query(None)}?{query}", encoded=True) if query else bare
     except ValueError:
         pass
     raise BadData(f"'{redact(reference.partition('?')[0])[:100]}' is not an HTTP URL")
@@ -66,16 +73,78 @@ def same_site(url: URL, other: URL) -> bool:
     return url.host == other.host and (same_door or upgraded)
 
 
+def open_session(connect: float, idle: float, proxy: URL | None = None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        timeout=aiohttp.ClientTimeout(connect=connect, sock_read=idle),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"Accept-Encoding": "gzip"},
+        auto_decompress=False,  # aiohttp takes a gzip body that was cut short for a whole one
+        proxy=proxy,
+    )
+
+
+@asynccontextmanager
+async def exchange(
+    session: aiohttp.ClientSession,
+    request: Request,
+    follow: bool = True,
+    shown: Callable[[URL], str] = shown_url,
+    **options: Any,
+) -> AsyncIterator[tuple[URL, aiohttp.ClientResponse]]:
+    """The last URL and its answer. Raises `NoAnswer` or `BadData`, also while that is read."""
+    for _ in range(MAX_REDIRECTS + 1):
+        method, url, headers, body = request
+        data = body() if callable(body) else body
+        try:
+            async with session.request(
+                method, url, headers=headers, data=data, allow_redirects=False, **options
+            ) as response:
+                if not (follow and response.status in REDIRECTS and "Location" in response.headers):
+                    yield url, response
+                    return
+                request = _redirected(request, response, shown)
+        except aiohttp.InvalidURL:
+            raise BadData(f"{shown(url)} is not an HTTP URL") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise NoAnswer(_cause(error)) from None
+    raise BadData(f"{shown(request.url)} redirects more than {MAX_REDIRECTS} times")
+
+
+async def only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """A middleware. aiohttp would send a PUT or a DELETE again when the connection drops."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise NoAnswer(_cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, since most of aiohttp's have the whole URL in them."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return f"its certificate is not trusted ({error.certificate_error})"
+        case aiohttp.ClientConnectorError():
+            return f"cannot connect to {error.host}:{error.port} ({error.strerror})"
+        case aiohttp.ConnectionTimeoutError():
+            return "connecting timed out"
+        case TimeoutError():
+            return "the answer timed out"
+        case aiohttp.ClientPayloadError():
+            return "the answer was cut off"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status}"
+        case aiohttp.ClientResponseError():
+            return "the answer is not valid HTTP"
+    return "the connection was lost"
+
+
 @asynccontextmanager
 async def open_http(
     timeout: float, retries: int, on_retry: Callable[[], None]
 ) -> AsyncIterator["Http"]:
-    async with aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"Accept-Encoding": "gzip"},
-        auto_decompress=False,  # aiohttp takes a gzip body that was cut short for a whole one
-    ) as session:
+    async with open_session(timeout, timeout) as session:
         yield Http(session, retries, on_retry)
 
 
@@ -90,8 +159,9 @@ class Http:
         attempt = 0
         while True:
             try:
-                return await self._follow(request, into)
-            except _TryAgain as failure:
+                async with exchange(self.session, request) as (url, response):
+                    return await _receive(response, url, into)
+            except NoAnswer as failure:
                 if attempt == self.retries:
                     raise Outage(f"{shown_url(request.url)}: {failure}") from None
                 backoff = min(0.25 * 2**attempt, 30) * random.uniform(0.5, 1)
@@ -99,34 +169,18 @@ class Http:
                 await asyncio.sleep(min(max(backoff, failure.wait), MAX_WAIT_SECONDS))
             attempt += 1
 
-    async def _follow(self, request: Request, into: IO[bytes]) -> Answer:
-        for _ in range(MAX_REDIRECTS + 1):
-            method, url, headers, body = request
-            try:
-                async with self.session.request(
-                    method, url, headers=headers, data=body, allow_redirects=False
-                ) as response:
-                    if response.status not in REDIRECTS or "Location" not in response.headers:
-                        return await _receive(response, url, into)
-                    request = _redirected(request, response)
-            except aiohttp.InvalidURL:
-                raise BadData(f"{shown_url(url)} is not an HTTP URL") from None
-            except aiohttp.ClientConnectorError as error:
-                raise _TryAgain(str(error)) from None
-            except (aiohttp.ClientError, TimeoutError) as error:
-                raise _TryAgain(type(error).__name__) from None  # its text has the whole URL
-        raise BadData(f"{shown_url(request.url)} redirects more than {MAX_REDIRECTS} times")
 
-
-def _redirected(request: Request, response: aiohttp.ClientResponse) -> Request:
+def _redirected(
+    request: Request, response: aiohttp.ClientResponse, shown: Callable[[URL], str]
+) -> Request:
     """aiohttp would pass a header such as X-Api-Key on to any host."""
     moved = request._replace(url=resolve(response.headers["Location"], request.url))
-    if response.status not in (307, 308):
+    if response.status not in (307, 308) and request.method != "HEAD":
         moved = moved._replace(method="GET", body=None)
     if same_site(request.url, moved.url):
         return moved
     if moved.body:
-        raise BadData(f"{shown_url(request.url)} would send the body on to another host")
+        raise BadData(f"{shown(request.url)} would send the body on to another host")
     return moved._replace(headers={})
 
 
@@ -135,7 +189,7 @@ async def _receive(response: aiohttp.ClientResponse, url: URL, into: IO[bytes]) 
     if status in NOT_ALLOWED:
         raise Outage(f"{shown_url(url)} answered {problem}")
     if status in TRANSIENT or status >= 500:
-        raise _TryAgain(problem, _retry_after(response.headers.get("Retry-After", "")))
+        raise NoAnswer(problem, _retry_after(response.headers.get("Retry-After", "")))
     if status >= 300:
         raise BadData(f"{shown_url(url)} answered {problem}")
     into.seek(0)

@@ -21,15 +21,18 @@ class Request(NamedTuple):
     headers: Any
     body: bytes
     time: float
+    line: str
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(url.path, dict(parse_qsl(url.query)), self.headers, body, time.time())
+        query, line = dict(parse_qsl(url.query)), f"{self.command} {self.path}"
+        request = Request(url.path, query, self.headers, body, time.time(), line)
         self.server.requests.append(request)
-        answer = self.server.answer(request)
+        if (answer := self.server.answer(request)) is None:
+            return
         status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
@@ -39,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_HEAD = do_GET
 
     def log_message(self, *_):
         pass
