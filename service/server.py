@@ -3,15 +3,19 @@
 import asyncio
 import logging
 import os
+import re
 import signal
 import time
 from contextlib import closing
+from urllib.parse import unquote
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from ..config.errors import Halt, HeadraceError, Invalid
+from ..config.flow import flow_name
 from ..engine import metrics
+from ..engine.contracts import UNKNOWN_WEBHOOK
 from ..engine.runs.executor import Executor
 from ..engine.threads import in_thread
 from ..state.store import Store
@@ -22,6 +26,11 @@ from .supervisor import Supervisor
 TICK_SECONDS = 0.25
 RELEASE_SECONDS = 3
 PRUNE_SECONDS = 30
+KESTRA_HOOK = re.compile(r"/api/v1(?:/[^/]+)?/executions/webhook/([^/]+)/([^/]+)/([^/]+)")
+ROUTES = (
+    "/hooks/<flow>, /api/v1/executions/webhook/<namespace>/<id>/<key>, "
+    "/metrics, /healthz and /readyz"
+)
 
 log = logging.getLogger("headrace")
 
@@ -42,8 +51,11 @@ class Routes:
         path = request.path
         if path.startswith("/hooks/"):
             return await self._hook(request, path.removeprefix("/hooks/").rstrip("/"))
+        if found := KESTRA_HOOK.fullmatch(request.rel_url.raw_path):
+            namespace, id, key = map(unquote, found.groups())
+            return await self._hook(request, flow_name(namespace, id), key)
         if path not in ("/metrics", "/healthz", "/readyz"):
-            return _error(404, "the routes are /hooks/<flow>, /metrics, /healthz and /readyz")
+            return _error(404, f"the routes are {ROUTES}")
         if request.method not in ("GET", "HEAD"):
             return _error(405, "use GET", Allow="GET, HEAD")
         if path == "/metrics":
@@ -51,16 +63,21 @@ class Routes:
             return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         return self._health() if path == "/healthz" else self._readiness()
 
-    async def _hook(self, request: web.BaseRequest, flow: str) -> web.StreamResponse:
+    async def _hook(
+        self, request: web.BaseRequest, flow: str, key: str | None = None
+    ) -> web.StreamResponse:
+        methods = ("POST",) if key is None else ("GET", "POST", "PUT")
+        if request.method not in methods:
+            return _error(405, f"use {' or '.join(methods)}", Allow=", ".join(methods))
         running = self._supervisor.flows.get(flow)
+        if key is not None and running and running.plan.flow.pipeline:
+            return _error(404, UNKNOWN_WEBHOOK)
         if running and running.endpoint and self.phase == "ready":
-            if request.method != "POST":
-                return _error(405, "use POST", Allow="POST")
-            return await running.endpoint(request)
+            return await running.endpoint(request, key)
         # Senders try again after a 503, while many give up after a 404.
         if self.phase != "ready" or self._supervisor.may_have_webhook(flow):
             return _error(503, "the flow is not running; try again", **{"Retry-After": "5"})
-        return _error(404, "no flow of that name has a webhook")
+        return _error(404, "no flow of that name has a webhook" if key is None else UNKNOWN_WEBHOOK)
 
     def _health(self) -> web.Response:
         """It fails only on what a restart can cure. An outage elsewhere is for `/readyz`."""

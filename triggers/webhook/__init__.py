@@ -2,17 +2,19 @@
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
-from typing import Any, Self
+from itertools import takewhile
+from typing import Any, Literal, Self
 
 import orjson
 from pydantic import Field, model_validator
 
-from ...config.model import Duration, Model, Size, Texts, refuse
+from ...config.flow import Flow
+from ...config.model import UNSET_SECRET, Duration, Model, Size, Texts, refuse
 from ...config.secrets import conceal
 from ...config.types import TEXT
-from ...engine.contracts import Context, Endpoint, Reader, Trigger
+from ...engine.contracts import Context, Endpoint, Feed, Reader, Trigger
 from ...engine.inbox_reader import inbox_of, read_inbox
 from ...engine.messages import Decoder, Extra, Messages, Position
 from ...formats.json import JsonDecoder
@@ -24,6 +26,8 @@ from .signature import Signature
 QUEUE = "webhook"
 OBJECT, FORM = "object", "form"
 """Inbox formats beside the reader's own: one JSON object, and one made from a form."""
+PIPELINE_KEYS = ("metadata", *ReadOptions.model_fields)
+TASK_KEYS = ("wait", "return_outputs", "response_content_type")
 
 
 class IdempotencyRule(Model):
@@ -37,8 +41,19 @@ class IdempotencyRule(Model):
     """How long keys are remembered."""
 
 
+class _NoStreams:
+    """In a flow of tasks, the endpoint stores the runs itself."""
+
+    async def run(self, feed: Feed) -> None:
+        pass
+
+    async def acknowledge(self, feed: Feed) -> None:
+        pass
+
+
 class WebhookTrigger(Trigger, ReadOptions):
-    """Takes `POST /hooks/<flow>`, and answers 202 once the request is on disk."""
+    """Takes `POST /hooks/<flow>`, and answers once the request is on disk. A flow of tasks also has
+    Kestra's URL, `/api/v1/executions/webhook/<namespace>/<id>/<key>`."""
 
     takes_requests = True
 
@@ -54,6 +69,12 @@ class WebhookTrigger(Trigger, ReadOptions):
     """What identifies a request."""
     max_body_size: Size = 16 << 20
     """As sent, and after gzip."""
+    wait: bool = False
+    """In a flow of tasks: answer when the run has ended, or after five minutes."""
+    return_outputs: bool = False
+    """With `wait`: answer with the flow's `outputs` alone."""
+    response_content_type: Literal["application/json", "text/plain"] = "application/json"
+    """In a flow of tasks: what the answer's JSON is labelled as."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -66,7 +87,31 @@ class WebhookTrigger(Trigger, ReadOptions):
                 refuse(f"{name}: expected header.<name>, as in header.X-Event", "metadata", name)
             if selector.lower() == "header.authorization":
                 refuse("this header holds the key, which must not be stored", "metadata", name)
+        if self.return_outputs and not self.wait:
+            refuse("a run has outputs only once it has ended; add wait: true", "returnOutputs")
         return self
+
+    def objection(self, flow: Flow) -> tuple[str, str] | None:
+        kind, foreign = ("pipeline", PIPELINE_KEYS) if flow.tasks else ("tasks", TASK_KEYS)
+        for name in sorted(self.model_fields_set.intersection(foreign)):
+            key = type(self).model_fields[name].alias or name
+            return key, f"'{key}' is for the webhook of a flow that has '{kind}'"
+        for other in takewhile(lambda each: each is not self, flow.triggers):
+            if isinstance(other, WebhookTrigger) and (key := self._clash(other)):
+                return key, f"the webhook '{other.name}' would take the same requests"
+        return super().objection(flow)
+
+    def _clash(self, other: "WebhookTrigger") -> str | None:
+        """The key by which a request could be for either of two webhooks."""
+        if self.disabled or other.disabled:
+            return None
+        if self.public or other.public:
+            return "public"
+        if any(key in other.key and UNSET_SECRET not in key for key in self.key):
+            return "key"
+        mine, theirs = (each.signature.secret if each.signature else [] for each in (self, other))
+        shared = any(secret in theirs and UNSET_SECRET not in secret for secret in mine)
+        return "signature" if shared else None
 
     @property
     def caveat(self) -> str:
@@ -77,10 +122,15 @@ class WebhookTrigger(Trigger, ReadOptions):
 
     def endpoint(self, context: Context) -> Endpoint:
         from .intake import Intake
+        from .starts import Starts
 
+        if context.starter:
+            return Starts(context.starter, context).handle
         return Intake(self, context).handle
 
     def open(self, context: Context) -> AbstractAsyncContextManager[Reader]:
+        if context.flow.tasks:
+            return nullcontext(_NoStreams())
         return read_inbox(context, self.name, QUEUE, self._unpack)
 
     async def rewind(

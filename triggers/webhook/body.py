@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from collections.abc import Mapping
 from urllib.parse import parse_qs
 
 import orjson
@@ -23,19 +24,21 @@ class Refused(Exception):
         self.status, self.reason, self.headers = status, reason, headers
 
 
-def check_size(trigger: WebhookTrigger, size: int) -> None:
-    if size > trigger.max_body_size:
-        raise Refused(413, f"the body is larger than {trigger.max_body_size} bytes")
+def as_sent(header: str) -> bytes:
+    return header.encode(errors="surrogateescape")
 
 
-def examine(
-    trigger: WebhookTrigger, body: bytes, encoding: str, media_type: str
-) -> tuple[str, bytes]:
+def media_type_of(headers: Mapping[str, str]) -> str:
+    return headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+def check_size(limit: int, size: int) -> None:
+    if size > limit:
+        raise Refused(413, f"the body is larger than {limit} bytes")
+
+
+def examine(trigger: WebhookTrigger, body: bytes, media_type: str) -> tuple[str, bytes]:
     """The body's format, and the body as it is stored."""
-    if encoding in ("gzip", "x-gzip"):
-        body = _inflate(trigger, body)
-    elif encoding != "identity":
-        raise Refused(415, "Content-Encoding must be gzip, or left out")
     if not body or body.isspace():
         raise Refused(400, "the body is empty")
     kind = trigger.format or format_of_media_type(media_type)
@@ -47,20 +50,22 @@ def examine(
         _check_records(trigger, body, kind)
         return kind, body
     if media_type == FORM_TYPE:
-        return FORM, _form_as_json(body)
+        return FORM, form_as_json(body)
     raise Refused(
         415, f"Content-Type must be application/json, application/x-ndjson, text/csv or {FORM_TYPE}"
     )
 
 
-def _inflate(trigger: WebhookTrigger, data: bytes) -> bytes:
+def inflate(data: bytes, encoding: str, limit: int) -> bytes:
+    if encoding not in ("gzip", "x-gzip"):
+        raise Refused(415, "Content-Encoding must be gzip, or left out")
     try:
-        body = gzip.GzipFile(fileobj=io.BytesIO(data)).read(trigger.max_body_size + 1)
+        body = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except EOFError:
         raise Refused(400, "the gzip data is cut off") from None
     except (gzip.BadGzipFile, zlib.error):
         raise Refused(400, "the body is not gzip, or is damaged") from None
-    check_size(trigger, len(body))
+    check_size(limit, len(body))
     return body
 
 
@@ -76,7 +81,7 @@ def _check_records(trigger: WebhookTrigger, body: bytes, kind: Format) -> None:
         raise Refused(400, str(explain(records[0])))
 
 
-def _form_as_json(body: bytes) -> bytes:
+def form_as_json(body: bytes) -> bytes:
     """A field that is given several times becomes an array."""
     try:
         fields = parse_qs(

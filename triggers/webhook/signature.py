@@ -64,6 +64,10 @@ class Signature(Model):
         return [each.encode() for each in self.secret]
 
     @property
+    def header_name(self) -> str:
+        return self.header or SCHEMES[self.scheme].header
+
+    @property
     def delivery_header(self) -> str | None:
         """The header that stays the same when the provider sends an event again."""
         if self.scheme == "standard":
@@ -72,15 +76,14 @@ class Signature(Model):
 
     def _beside_signature(self, suffix: str) -> str:
         """Standard Webhooks' headers share a prefix, which some senders change: `svix-id`."""
-        prefix, _, _ = (self.header or SCHEMES["standard"].header).rpartition("-")
+        prefix, _, _ = self.header_name.rpartition("-")
         return f"{prefix}-{suffix}"
 
     def refusal(self, headers: Mapping[str, str], body: bytes) -> str | None:
         """Why the request is not signed rightly, if it is not."""
         scheme = SCHEMES[self.scheme]
-        name = self.header or scheme.header
-        if not (value := headers.get(name)):
-            return f"the header {name} is missing"
+        if not (value := headers.get(self.header_name)):
+            return f"the header {self.header_name} is missing"
         offered, signed = self._parse(value, headers)
         message = "".join(f"{part}." for part in signed).encode(errors="replace") + body
         in_hex = (self.encoding or scheme.encoding) == "hex"

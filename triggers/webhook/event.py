@@ -1,0 +1,68 @@
+"""A request as the `trigger` of a run."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qs
+
+from aiohttp import web
+
+from ...config.expressions import ExpressionError, from_json
+from . import WebhookTrigger
+from .body import Refused, as_sent
+
+CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
+KEYED_PATH = "/executions/webhook/"
+"""Proxies pass the URL on in headers, and it ends in the key."""
+MAX_NESTING = 100
+
+
+def variables_of(trigger: WebhookTrigger, request: web.BaseRequest, body: bytes) -> dict[str, Any]:
+    return {
+        "body": _content(body, request.charset or "UTF-8"),
+        "headers": _headers(trigger, request.headers.items()),
+        "parameters": _parameters(request.rel_url.raw_query_string),
+    }
+
+
+def _content(body: bytes, charset: str) -> Any:
+    try:
+        text = body.decode(charset)
+    except (UnicodeError, LookupError):
+        reason = "the body is not text in the charset of its Content-Type, or else in UTF-8"
+        raise Refused(400, reason) from None
+    if not text.lstrip().startswith(("{", "[")):
+        return text or None
+    try:
+        value = from_json(text)
+    except ExpressionError:
+        return text
+    if text.count("{") + text.count("[") > MAX_NESTING:
+        _check_nesting(value)
+    return value
+
+
+def _check_nesting(value: Any) -> None:
+    """What can only just be parsed here could not be read back as part of a run."""
+    level = [value]
+    for _ in range(MAX_NESTING):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [one for some in inside for one in some if isinstance(one, dict | list)]):
+            return
+    raise Refused(400, f"the JSON is nested more than {MAX_NESTING} deep")
+
+
+def _headers(trigger: WebhookTrigger, sent: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    signature = trigger.signature and trigger.signature.header_name.lower()
+    headers: dict[str, list[str]] = {}
+    for name, value in sent:
+        if name.lower() not in (*CREDENTIALS, signature) and KEYED_PATH not in value:
+            text = value if value.isascii() else as_sent(value).decode(errors="backslashreplace")
+            headers.setdefault(name, []).append(text)
+    return headers
+
+
+def _parameters(query: str) -> dict[str, list[str]]:
+    try:
+        return parse_qs(as_sent(query).decode(), keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise Refused(400, "the URL's query is not UTF-8") from None
