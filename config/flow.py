@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from .inputs import Input, InputType, refuse_repeats
+from .document import Location
+from .inputs import Input, InputType, check_inputs, refuse_repeats
 from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse, renamed
-from .plugins import AnyStage, AnyTask, AnyTrigger, names_any_plugin
+from .plugins import AnyStage, AnyTask, AnyTrigger, names_any_plugin, origin
 from .retry import Retry
 from .types import ColumnType, parse_type
 
@@ -195,9 +196,13 @@ class Flow(Model):
         for name in self.model_fields_set.intersection(foreign):
             key = type(self).model_fields[name].alias or name
             refuse(f"'{key}' is for a flow that has '{kind}'", key)
-        refuse_repeats(self.inputs, "inputs")
+        check_inputs(self.inputs, "inputs")
         refuse_repeats(self.outputs, "outputs")
         return self
+
+    @classmethod
+    def origin(cls, data: Any, location: Location) -> Location:
+        return origin(data, location)
 
     @property
     def name(self) -> str:
@@ -206,3 +211,8 @@ class Flow(Model):
 
 def flow_name(namespace: str | None, id: str) -> str:
     return f"{namespace}.{id}" if namespace else id
+
+
+def pipeline_name(flow: str, task: str) -> str:
+    """What a `pipeline` task's positions and dead letters are kept under."""
+    return f"{flow}:{task}"

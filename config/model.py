@@ -176,6 +176,11 @@ class Model(BaseModel):
             sets = [vars(each).get(name, ()) for each in cls.__mro__]
             setattr(cls, name, frozenset().union(*sets))
 
+    @classmethod
+    def origin(cls, data: Any, location: Location) -> Location:
+        """Where in its document the value at a location was written."""
+        return location
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
@@ -211,13 +216,16 @@ def validate(model: type[M], document: Document, loading: Loading) -> M:
     try:
         return model.model_validate(document.data, context=replace(loading))
     except ValidationError as error:
-        lines = [f"{document.place(each['loc'])}: {_explain(each)}" for each in error.errors()]
+        lines = [
+            f"{document.place(model.origin(document.data, each['loc']))}: {explain_error(each)}"
+            for each in error.errors()
+        ]
         raise Invalid(redact("\n".join(dict.fromkeys(lines)))) from None
 
 
 def explain(error: ValidationError) -> str:
     """For a value that has no line: it comes from a run, or from the command line."""
-    return redact("; ".join(dict.fromkeys(map(_explain, error.errors()))))
+    return redact("; ".join(dict.fromkeys(map(explain_error, error.errors()))))
 
 
 def renamed(data: Any, **names: str) -> Any:
@@ -230,7 +238,7 @@ def renamed(data: Any, **names: str) -> Any:
     return {names.get(key, key): value for key, value in data.items()}
 
 
-def _explain(error: Mapping[str, Any]) -> str:
+def explain_error(error: Mapping[str, Any]) -> str:
     key = next((step for step in reversed(error["loc"]) if isinstance(step, str)), None)
     if error["type"] == "missing":
         return f"'{key}' is required"

@@ -1,14 +1,17 @@
 """Finding a plugin's model by its `type`. Each is imported on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
+from math import inf
+from operator import getitem
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal
 
 from pydantic import PlainValidator, PrivateAttr, ValidationInfo
 
 from . import kestra
+from .document import Location
 from .errors import Invalid, suggest
 from .model import Loading, Model, Name, refuse
 
@@ -152,6 +155,13 @@ def load_plugin(kind: str, path: str) -> type[Plugin]:
     return model
 
 
+def stage_model(data: Mapping[str, Any]) -> type[Plugin] | None:
+    kind = str(data.get("type"))
+    path = QUERY_SOURCES.get(kind) if "query" in data else None
+    path = path or BUILT_IN["stage"].get(kind) or plugin_paths("stage").get(kind)
+    return load_plugin(kind, path) if path else None
+
+
 def _covers(prefix: str, role: Role, kind: str) -> bool:
     """Whether an entry of `pluginDefaults` is for this type."""
     if prefix.startswith("io.") and kestra.current(kind).startswith(kestra.current(prefix)):
@@ -174,15 +184,43 @@ def _merged(below: Any, above: Any) -> Any:
     return below | {key: _merged(below.get(key), value) for key, value in above.items()}
 
 
+def _applicable(roles: Iterable[Role], kind: str, types: Sequence[str]) -> list[int]:
+    """The entries of `pluginDefaults` for a type: the narrowest first, and then the earliest."""
+    found = [n for n, each in enumerate(types) if any(_covers(each, role, kind) for role in roles)]
+    return sorted(found, key=lambda n: -len(kestra.current(types[n])) if "." in types[n] else -inf)
+
+
 def with_defaults(role: Role, data: dict[str, Any], loading: Loading) -> dict[str, Any]:
-    kind = data["type"]
-    for entry in reversed(loading.defaults):
-        if not entry.forced and _covers(entry.type, role, kind):
+    forced: dict[str, Any] = {}
+    for index in _applicable([role], data["type"], [each.type for each in loading.defaults]):
+        if (entry := loading.defaults[index]).forced:
+            forced = _merged(entry.values, forced)
+        else:
             data = _merged(entry.values, data)
-    for entry in loading.defaults:
-        if entry.forced and _covers(entry.type, role, kind):
-            data = _merged(data, entry.values)
-    return data
+    return dict(_merged(data, forced))
+
+
+def _at(value: Any, location: Location) -> Any:
+    try:
+        return reduce(getitem, location, value)
+    except (LookupError, TypeError):
+        return None
+
+
+def origin(flow: Any, location: Location) -> Location:
+    """For a plugin's key that comes from `pluginDefaults`, its place there."""
+    key = "pluginDefaults" if _at(flow, ("pluginDefaults",)) else "taskDefaults"
+    if not isinstance(entries := _at(flow, (key,)), list) or location[:1] == (key,):
+        return location
+    types = [str(_at(each, ("type",))) for each in entries]
+    for depth in reversed(range(1, len(location))):
+        if isinstance(kind := _at(flow, (*location[:depth], "type")), str):
+            for index in _applicable(BUILT_IN, kind, types):
+                there = (key, index, "values", *location[depth:])
+                wins = _at(flow, (key, index, "forced")) or _at(flow, location) is None
+                if wins and _at(flow, there) is not None:
+                    return there
+    return location
 
 
 def _unknown(role: Role, kind: str) -> str:

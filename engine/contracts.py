@@ -41,7 +41,9 @@ if TYPE_CHECKING:
     from .status import Status
 
 
-Endpoint = Callable[["BaseRequest"], Awaitable["StreamResponse"]]
+Endpoint = Callable[["BaseRequest", str | None], Awaitable["StreamResponse"]]
+"""From a request, and the key in its URL if it came to Kestra's."""
+UNKNOWN_WEBHOOK = "no flow of that name has a webhook with that key"
 
 
 class Restart(Outage):
@@ -50,9 +52,6 @@ class Restart(Outage):
 
 class BadData(HeadraceError):
     """The input is at fault, so trying again would not help. It becomes a dead letter."""
-
-    suspects: Sequence[int] = ()
-    """The indices of the rows that are likely to be the bad ones, where a transformer can tell."""
 
 
 @dataclass(frozen=True)
@@ -211,6 +210,9 @@ class Trigger(Plugin):
     def watched(self) -> list[Watched]:
         """The other flows that it names."""
         return []
+
+    def conditions_hold(self, variables: Mapping[str, Any]) -> bool:
+        return all(isinstance(c, Condition) and c.holds(variables) for c in self.conditions)
 
     def objection(self, flow: Flow) -> tuple[str, str] | None:
         """A key that cannot work in this kind of flow, and why."""

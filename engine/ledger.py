@@ -14,7 +14,7 @@ from ..state.letters import REPLAY_QUEUE, Letters
 from . import cells, metrics
 from .batch import Batch
 from .contracts import Advance, Claim, Context, Owner, Written
-from .messages import Position, Span
+from .messages import Position, Span, lineage
 from .status import Tally
 
 
@@ -57,13 +57,13 @@ class Ledger:
         """Without `owners`, no other sink is taken for a former name of this one."""
         self.positions = stored.get(Owner(self._flow, self._sink), {})
         for owner in () if owners is None else stored.keys() - set(owners):
-            self._unowned.update(dict.fromkeys(map(_base, stored[owner]), owner))
+            self._unowned.update(dict.fromkeys(map(lineage, stored[owner]), owner))
         for stream in self.positions:
-            self._unowned.pop(_base(stream), None)
+            self._unowned.pop(lineage(stream), None)
         await self._catch_up()
 
     def refuse_renamed(self, streams: Collection[str]) -> None:
-        for stream in map(_base, streams):
+        for stream in map(lineage, streams):
             if owner := self._unowned.get(stream):
                 mine = f"{self._flow} --sink {self._sink}"
                 raise Halt(
@@ -162,11 +162,6 @@ class Ledger:
 
     def _offset(self, stream: str) -> int:
         return self.positions.get(stream, Position(0)).offset
-
-
-def _base(stream: str) -> str:
-    """A stream's name without its incarnation."""
-    return stream.rpartition("@")[0] or stream
 
 
 def _tally(batch: Batch, skipped: int) -> Tally:

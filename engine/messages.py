@@ -26,6 +26,11 @@ class Span(NamedTuple):
     end: Position
 
 
+def lineage(stream: str) -> str:
+    """A stream's name without its incarnation."""
+    return stream.rpartition("@")[0] or stream
+
+
 class TooWide(Exception):
     """These records have so many different fields that they must be decoded in smaller lots."""
 

@@ -46,8 +46,8 @@ def enabled_triggers(flow: Flow) -> list[Trigger]:
         here = "triggers", index
         if trigger.name in (*(each.name for each in seen), *RESERVED):
             raise PlanError(f"give this trigger an id other than '{trigger.name}'", here)
-        if trigger.takes_requests and any(each.takes_requests for each in seen):
-            raise PlanError("a flow has one URL, so it can have one webhook", here)
+        if flow.pipeline and trigger.takes_requests and any(e.takes_requests for e in seen):
+            raise PlanError("a flow with a pipeline can have one webhook", here)
         if objection := trigger.objection(flow):
             raise PlanError(objection[1], (*here, objection[0]))
         seen.append(trigger)
@@ -70,6 +70,9 @@ class Plan:
         """The sinks that each stage feeds."""
         self._check_triggers()
         self._check_stages(self.nodes, frozenset(), ("pipeline",))
+
+    def location_of(self, stage: str) -> Location:
+        return next(node.location for node in walk(self.nodes) if node.name == stage)
 
     def _grow(self, stages: Sequence[Plugin], location: Location) -> list[Node]:
         nodes = []

@@ -44,7 +44,10 @@ class Session:
         )
 
     async def open(
-        self, stack: AsyncExitStack, owners: Collection[Owner] | None, history: Mapping[str, History]
+        self,
+        stack: AsyncExitStack,
+        owners: Collection[Owner] | None,
+        history: Mapping[str, History],
     ) -> None:
         plan, context = self.plan, self.context
         for name, sink in plan.sinks.items():

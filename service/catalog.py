@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..config.document import Document
 from ..config.settings import Settings
+from ..engine.contracts import Owner
 from ..engine.runs.graph import Graph
 from .project import Project
 
@@ -32,5 +33,11 @@ class Catalog:
         assert isinstance(graph, Graph)
         return graph
 
+    def is_loaded(self, name: str) -> bool:
+        return name in self.graphs
+
     def is_disabled(self, name: str) -> bool:
         return name in self.graphs and self.graphs[name].flow.disabled
+
+    def owners(self) -> set[Owner]:
+        return self.project.owners()

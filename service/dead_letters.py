@@ -4,6 +4,7 @@ import asyncio
 import base64
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import closing
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from ..state.letters import REPLAY_QUEUE, Letters, StoredLetter
 from ..state.store import Store
 from .logs import printable
 from .once import DEAD_LETTERS, DONE, FAILED, context_for, run_triggers
+from .pipeline_tasks import find_with_tasks, plan_between_runs
 from .project import Project
 
 PAGE = 2000
@@ -137,12 +139,38 @@ def _obstacle_at(sink: str, entry: str | None, plan: Plan, overwrite: bool) -> s
 
 
 async def replay_letters(project: Project, arguments: Namespace) -> int:
-    plan = project.find_pipeline(arguments.flow)
+    loaded, tasks = find_with_tasks(project, arguments.flow)
+    if isinstance(loaded, Plan):
+        return await _replay(project, loaded, arguments.id, arguments)
+    results = []
+    async with context_for(project, loaded) as context:
+        found: defaultdict[str, list[int]] = defaultdict(list)
+        scope = min(tasks) if ":" in arguments.flow else loaded.flow.name
+        async for page in _pages(Letters(context.store), scope, arguments.id):
+            for stored in page:
+                found[stored.flow].append(stored.id)
+        for name in sorted(found.keys() | {n for n in tasks if await _is_queued(context.store, n)}):
+            if name in tasks and (plan := plan_between_runs(loaded, tasks[name], context)):
+                ids = found[name] if arguments.id else []
+                if ids or not arguments.id:
+                    results.append(await _replay(project, plan, ids, arguments))
+                continue
+            reason = (
+                "its stages differ from run to run" if name in tasks else "it is no pipeline task"
+            )
+            print(f"Not replaying the letters of {name}: {reason}.", file=sys.stderr)
+            results.append(FAILED)
+    if not results:
+        print("Replaying 0 dead letters.")
+    return FAILED if FAILED in results else max(results, default=DONE)
+
+
+async def _replay(project: Project, plan: Plan, ids: list[int], arguments: Namespace) -> int:
     flow, result = plan.flow.name, DONE
     async with context_for(project, plan) as context:
         letters = Letters(context.store)
         newest = await letters.newest()
-        refused = await _queue(letters, plan, arguments.id, arguments.overwrite)
+        refused = await _queue(letters, plan, ids, arguments.overwrite)
         # This includes letters that an earlier replay queued and could not deliver.
         if await _is_queued(context.store, flow):
             if context.store.lock(flow):

@@ -19,7 +19,7 @@ from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.manual import ManualTrigger
 from ..triggers.replay import ReplayTrigger
-from .project import Project
+from .project import Loaded, Project
 
 DONE, FAILED, DEAD_LETTERS = 0, 1, 3
 PROGRESS_SECONDS = 2
@@ -27,7 +27,7 @@ PROGRESS_SECONDS = 2
 
 @asynccontextmanager
 async def context_for(
-    project: Project, plan: Plan, inputs: Mapping[str, Any] | None = None
+    project: Project, plan: Loaded, inputs: Mapping[str, Any] | None = None
 ) -> AsyncIterator[Context]:
     variables = {"inputs": default_inputs(plan.flow.inputs) if inputs is None else inputs}
     with closing(Store(project.state_folder)) as store:

@@ -1,23 +1,33 @@
 """`headrace positions`."""
 
 from argparse import Namespace
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
 from ..config.errors import Halt, Invalid, suggest
-from ..engine.contracts import Context, Owner, Sink
+from ..config.flow import pipeline_name
+from ..engine.contracts import Context, Owner, Sink, Trigger
 from ..engine.messages import Position
 from ..engine.plan import Plan
-from ..engine.sourcing import MANUAL_STREAM
+from ..engine.runs.contracts import SINK
+from ..engine.runs.graph import Graph
+from ..engine.sourcing import MANUAL_STREAM, cursor_stream
+from ..state import cursors, positions
+from ..state.cursors import RESET, Kept
 from ..state.letters import Letters
 from ..state.rename import rename_flow, rename_sink
+from ..tasks.pipeline import Pipeline
 from .logs import printable
 from .once import DONE, context_for, require_lock
+from .pipeline_tasks import find_with_tasks, pipeline_tasks, plan_between_runs
 from .project import Project
 
 Stored = Mapping[Owner, Mapping[str, Position]]
+Listing = tuple[Owner, str, Stored]
+"""A sink, its target, and the positions to show for it."""
 
 
 def _sinks(plan: Plan, name: str | None) -> dict[str, Sink]:
@@ -27,59 +37,118 @@ def _sinks(plan: Plan, name: str | None) -> dict[str, Sink]:
 
 
 async def show_positions(project: Project, arguments: Namespace) -> int:
-    plans = (
-        [project.find_pipeline(arguments.flow)]
-        if arguments.flow
-        else project.load_all().plans.values()
-    )
-    for plan in plans:
-        if not isinstance(plan, Plan):
-            continue
-        owners = project.owners(plan)
-        async with context_for(project, plan) as context:
-            for name, sink in plan.sinks.items():
-                async with sink.open(replace(context, inspecting=True)) as writer:
-                    stored = await writer.positions()
-                own = Owner(plan.flow.name, name)
-                shown = {each: stored[each] for each in stored if each == own or each not in owners}
-                (_print_json if arguments.json else _print_plain)(own, sink, shown)
+    if arguments.flow:
+        flows = [find_with_tasks(project, arguments.flow)]
+    else:
+        flows = [(each, pipeline_tasks(each)) for each in project.load_all().plans.values()]
+    for loaded, tasks in flows:
+        async with context_for(project, loaded) as context:
+            if isinstance(loaded, Plan):
+                listings = _in_targets(loaded, context, project.owners(loaded))
+            else:
+                listings = _in_state(loaded, tasks, context)
+            async for listing in listings:
+                (_print_json if arguments.json else _print_plain)(*listing)
     return DONE
 
 
-def _print_plain(own: Owner, sink: Sink, stored: Stored) -> None:
-    print(printable(f"{own.flow} -> {own.sink} ({sink.target}){'' if stored else ': nothing yet'}"))
-    for owner, positions in stored.items():
+async def _in_targets(
+    plan: Plan, context: Context, owners: Collection[Owner]
+) -> AsyncIterator[Listing]:
+    for name, sink in plan.sinks.items():
+        async with sink.open(replace(context, inspecting=True)) as writer:
+            stored = await writer.positions()
+        own = Owner(plan.flow.name, name)
+        shown = {each: stored[each] for each in stored if each == own or each not in owners}
+        yield own, sink.target, shown
+
+
+async def _in_state(graph: Graph, tasks: Iterable[str], context: Context) -> AsyncIterator[Listing]:
+    if graph.triggers:
+        own = Owner(graph.flow.name, SINK)
+        stored = await context.store.read(partial(positions.load, flow=own.flow))
+        streams = {stream: Position(*at) for stream, at in stored.items()}
+        yield own, "its queue of runs", {own: streams} if streams else {}
+    for name in tasks:
+        for kept in await context.store.read(partial(cursors.load, flow=name)):
+            own = Owner(name, kept.sink)
+            yield own, kept.target or "reset", {own: {kept.stream: Position(kept.position)}}
+
+
+def _print_plain(own: Owner, target: str, stored: Stored) -> None:
+    print(printable(f"{own.flow} -> {own.sink} ({target}){'' if stored else ': nothing yet'}"))
+    for owner, streams in stored.items():
         note = "" if owner == own else f"  (left by {owner.flow}/{owner.sink})"
-        for stream, at in sorted(positions.items()):
+        for stream, at in sorted(streams.items()):
             print(printable(f"  {stream}  {at.offset}{note}"))
 
 
-def _print_json(_: Owner, sink: Sink, stored: Stored) -> None:
-    for owner, positions in stored.items():
-        for stream, at in sorted(positions.items()):
-            fields = {"target": sink.target, "stream": stream, "offset": at.offset}
+def _print_json(_: Owner, target: str, stored: Stored) -> None:
+    for owner, streams in stored.items():
+        for stream, at in sorted(streams.items()):
+            fields = {"target": target, "stream": stream, "offset": at.offset}
             print(orjson.dumps(owner._asdict() | fields).decode())
 
 
 async def move_positions(project: Project, arguments: Namespace) -> int:
-    plan = project.find_pipeline(arguments.flow)
-    flow, owners, moved = plan.flow.name, project.owners(plan), False
-    old_flow, _, old_sink = arguments.previous.partition("/")
-    sinks = _sinks(plan, arguments.sink)
-    previous = {name: Owner(old_flow, old_sink or name) for name in sinks}
-    if living := owners.intersection(previous.values()):
-        raise Invalid(f"the flow '{old_flow}' still has the sink '{min(living).sink}'")
-    async with context_for(project, plan) as context:
+    loaded, tasks = find_with_tasks(project, arguments.flow)
+    async with context_for(project, loaded) as context:
         require_lock(context)
-        if all(owner.flow != old_flow for owner in owners):
-            moved = await rename_flow(context.store, old_flow, flow)
-        if moved:
-            print(f"Moved the inbox and the dead letters of {old_flow} to {flow}.")
-        for name, sink in sinks.items():
-            moved |= await _adopt(context, sink, previous[name], Owner(flow, name))
+        if isinstance(loaded, Plan):
+            moved = await _move(project, loaded, context, arguments.previous, arguments.sink)
+        else:
+            moved = await _move_tasks(project, loaded, tasks, context, arguments)
     if not moved:
         raise Invalid(f"no target of this flow holds positions of '{arguments.previous}'")
     return DONE
+
+
+async def _move(
+    project: Project, plan: Plan, context: Context, source: str, only: str | None
+) -> bool:
+    flow, owners, moved = plan.flow.name, project.owners(plan), False
+    old_flow, _, old_sink = source.partition("/")
+    sinks = _sinks(plan, only)
+    previous = {name: Owner(old_flow, old_sink or name) for name in sinks}
+    if living := owners.intersection(previous.values()):
+        raise Invalid(f"the flow '{old_flow}' still has the sink '{min(living).sink}'")
+    if all(owner.flow != old_flow for owner in owners):
+        moved = await rename_flow(context.store, old_flow, flow)
+    if moved:
+        print(f"Moved the inbox and the dead letters of {old_flow} to {flow}.")
+    for name, sink in sinks.items():
+        moved |= await _adopt(context, sink, previous[name], Owner(flow, name))
+    return moved
+
+
+async def _move_tasks(
+    project: Project,
+    graph: Graph,
+    tasks: Mapping[str, Pipeline],
+    context: Context,
+    arguments: Namespace,
+) -> bool:
+    """From a flow's former name, or with `flow:task` from a task's."""
+    old, new, of_task = arguments.previous, graph.flow.name, ":" in arguments.flow
+    if of_task != (":" in old):
+        raise Invalid("name a flow on both sides, or a pipeline task (flow:task) on both")
+    if not of_task and any(owner.flow == old for owner in project.owners()):
+        raise Invalid(f"there is still a flow '{old}'")
+    for flow in (old.partition(":")[0], new):
+        if not context.store.lock(f"{flow}~runs"):
+            raise Halt(f"a process is executing the runs of '{flow}'; stop it first")
+    former = old.partition("/")[0]
+    is_gone = all(owner.flow != former for owner in project.owners())
+    if moved := is_gone and await rename_flow(
+        context.store, former, min(tasks) if of_task else new
+    ):
+        print(f"Moved what is kept for {former}: its runs, positions and dead letters.")
+    for task in tasks.values():
+        if plan := plan_between_runs(graph, task, context):
+            source = old if of_task else pipeline_name(old, task.id)
+            own = replace(context, flow=plan.flow)
+            moved |= await _move(project, plan, own, source, arguments.sink)
+    return moved
 
 
 async def _adopt(context: Context, sink: Sink, old: Owner, new: Owner) -> bool:
@@ -100,33 +169,73 @@ async def _adopt(context: Context, sink: Sink, old: Owner, new: Owner) -> bool:
 
 
 async def reset_positions(project: Project, arguments: Namespace) -> int:
-    plan = project.find_pipeline(arguments.flow)
+    plan, tasks = find_with_tasks(project, arguments.flow)
     async with context_for(project, plan) as context:
+        if isinstance(plan, Graph):
+            return await _reset_tasks(plan, tasks, context, arguments)
         require_lock(context)
         for name, sink in _sinks(plan, arguments.sink).items():
             async with sink.open(context) as writer:
                 streams = {stream for own in (await writer.positions()).values() for stream in own}
-                starts = await _rewind(plan, context, streams, arguments.to)
+                starts = _source_starts(plan) if arguments.to == "earliest" else {}
+                starts |= await _rewind(plan.triggers, context, streams, arguments.to)
                 starts = {s: at for s, at in starts.items() if _is_chosen(s, arguments.stream)}
                 if not starts:
                     raise Invalid(f"no stream of the sink '{name}' can be reset to {arguments.to}")
                 await writer.claim(starts, reset=True)
             offsets = {stream: at.offset for stream, at in sorted(starts.items())}
             await Letters(context.store).withdraw(plan.flow.name, name, offsets)
-            for stream, offset in offsets.items():
-                print(printable(f"{plan.flow.name} -> {name}: {stream} now starts at {offset}"))
+            _print_starts(Owner(plan.flow.name, name), starts)
     return DONE
 
 
+async def _reset_tasks(
+    graph: Graph, tasks: Iterable[str], context: Context, arguments: Namespace
+) -> int:
+    """A flow's name stands for its triggers, and `flow:task` for that task's cursors."""
+    store, flow = context.store, graph.flow.name
+    if ":" in arguments.flow:
+        (name,) = tasks
+        resets = [
+            Kept(each.stream, each.sink, 0, "", RESET)
+            for each in await store.read(partial(cursors.load, flow=name))
+            if arguments.sink in (None, each.sink) and _is_chosen(each.stream, arguments.stream)
+        ]
+        if not resets or arguments.to != "earliest":
+            raise Invalid(f"no cursor of '{name}' can be reset to {arguments.to}")
+        await store.write(lambda database: cursors.save(database, name, resets))
+        for each in resets:
+            _print_starts(Owner(name, each.sink), {each.stream: Position(0)})
+        return DONE
+    if arguments.sink not in (None, SINK):
+        raise Invalid(f"for a task's sink, name the task: {suggest(flow, tasks)}")
+    require_lock(context)
+    streams = set(await store.read(partial(positions.load, flow=flow)))
+    streams |= {stream for _, stream in await store.read(partial(positions.of_others, flow=flow))}
+    starts = await _rewind(graph.triggers, context, streams, arguments.to)
+    if not (starts := {s: at for s, at in starts.items() if _is_chosen(s, arguments.stream)}):
+        hint = f"; for a task's cursor, name it: {', '.join(tasks)}" if tasks else ""
+        raise Invalid(f"no stream of the flow's triggers can be reset to {arguments.to}{hint}")
+    await store.write(lambda database: positions.claim(database, flow, starts, reset=True))
+    _print_starts(Owner(flow, SINK), starts)
+    return DONE
+
+
+def _print_starts(owner: Owner, starts: Mapping[str, Position]) -> None:
+    for stream, at in sorted(starts.items()):
+        print(printable(f"{owner.flow} -> {owner.sink}: {stream} now starts at {at.offset}"))
+
+
+def _source_starts(plan: Plan) -> dict[str, Position]:
+    streams = [cursor_stream(plan.source_name)] if plan.source_name else []
+    return dict.fromkeys(streams if plan.triggers else [*streams, MANUAL_STREAM], Position(0))
+
+
 async def _rewind(
-    plan: Plan, context: Context, streams: Collection[str], to: str
+    triggers: Iterable[Trigger], context: Context, streams: Collection[str], to: str
 ) -> dict[str, Position]:
-    starts = {}
-    if plan.source and to == "earliest":
-        starts[f"cursor:{plan.source_name}"] = Position(0)
-        if not plan.triggers:
-            starts[MANUAL_STREAM] = Position(0)
-    for trigger in plan.triggers:
+    starts: dict[str, Position] = {}
+    for trigger in triggers:
         try:
             starts |= await trigger.rewind(context, streams, to)
         except ValueError as error:

@@ -1,24 +1,26 @@
 """A project folder: its settings, and its flows with their plans."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ..config.document import Document
 from ..config.errors import Invalid, suggest
-from ..config.flow import Flow
+from ..config.flow import Flow, pipeline_name
 from ..config.model import Loading, validate
 from ..config.settings import Settings
 from ..engine.contracts import Owner
 from ..engine.plan import Plan, PlanError
+from ..engine.runs.contracts import SINK
 from ..engine.runs.graph import Graph
+from ..pyflows import sources
 from .feedback import refuse_feedback
 
 SETTINGS_FILE = "headrace.yaml"
 SCHEMA_FILE = "flow.schema.json"
-FLOW_SUFFIXES = (".yaml", ".yml", ".json")
+FLOW_SUFFIXES = (".yaml", ".yml", ".json", ".py")
 
 Loaded = Plan | Graph
 
@@ -41,6 +43,8 @@ class Project:
             if document.data is not None:
                 self.settings = validate(Settings, document, Loading(self.root, {}, unset_secrets))
         self._loading = Loading(self.root, self.settings.connections, unset_secrets)
+        self._outlines: dict[Path, tuple[object, Outline | None]] = {}
+        """Every flow that starts asks about all the others."""
 
     def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
@@ -54,10 +58,27 @@ class Project:
             and path.name not in (SETTINGS_FILE, SCHEMA_FILE)
             and not path.is_dir()
             and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+            and (path.suffix != ".py" or sources.read(path).is_flow)
         )
 
+    def version_of(self, path: Path) -> object:
+        """It changes when the file does, or a helper that it imports. Raises `OSError`."""
+        files = sources.with_helpers(path, self._imports(path)) if path.suffix == ".py" else [path]
+        return tuple(map(sources.version, files))
+
+    def _imports(self, path: Path) -> Path:
+        """The folder where a Python flow's imports start."""
+        return self.root / "flows" if path.is_relative_to(self.root / "flows") else path.parent
+
+    def read(self, path: Path) -> Document:
+        if path.suffix != ".py":
+            return Document(path, self.name_of(path))
+        from ..pyflows.describing import describe
+
+        return describe(path, self._imports(path), self.root)
+
     def load(self, path: Path) -> Loaded:
-        return self.parse(Document(path, self.name_of(path)))
+        return self.parse(self.read(path))
 
     def parse(self, document: Document) -> Loaded:
         if not isinstance(document.data, dict):
@@ -69,7 +90,9 @@ class Project:
             plan = Plan(flow)
             refuse_feedback(plan, self.root)
         except PlanError as error:
-            raise Invalid(f"{document.place(error.location)}: {error}") from None
+            raise Invalid(
+                f"{document.place(Flow.origin(document.data, error.location))}: {error}"
+            ) from None
         return plan
 
     def load_all(self, paths: Iterable[Path] | None = None) -> Flows:
@@ -89,7 +112,7 @@ class Project:
                 raise self._same_name(plan.flow.name, path, other_path)
 
     def _same_name(self, name: str, path: Path, other: Path) -> Invalid:
-        place = Document(path, self.name_of(path)).place(["id"])
+        place = self.read(path).place(["id"])
         return Invalid(f"{place}: {self.name_of(other)} has the id '{name}' too")
 
     def find_pipeline(self, name: str) -> Plan:
@@ -110,7 +133,7 @@ class Project:
                     return self.load(path.resolve())
         # A file that is too broken to tell its name goes by the file's, so that its error is shown.
         names = {
-            path: outline.name if (outline := _outline(path)) else path.stem
+            path: outline.name if (outline := self._outline(path)) else path.stem
             for path in self.flow_files()
         }
         match [path for path in names if names[path] == name]:
@@ -124,13 +147,28 @@ class Project:
             f"there is no flow '{name}' in {self.root / 'flows'}; {suggest(name, names.values())}"
         )
 
-    def owners(self, plan: Plan) -> set[Owner]:
+    def owners(self, plan: Plan | None = None) -> set[Owner]:
         """Every sink that may rightly hold positions, in flows that are invalid for now as well."""
-        owners = {Owner(plan.flow.name, sink) for sink in plan.sinks}
-        for outline in map(_outline, self.flow_files()):
-            if outline and outline.name != plan.flow.name:
+        owners = {Owner(plan.flow.name, sink) for sink in plan.sinks} if plan else set()
+        for outline in map(self._outline, self.flow_files()):
+            if outline and not (plan and outline.name == plan.flow.name):
+                owners |= {Owner(outline.name, SINK), *outline.task_sinks}
                 owners.update(Owner(outline.name, stage) for stage in outline.stages)
         return owners
+
+    def _outline(self, path: Path) -> "Outline | None":
+        if path.suffix == ".py" and (name := sources.read(path).name):
+            return Outline(name, set())
+        try:
+            version = self.version_of(path)
+        except OSError:
+            return None
+        if path not in self._outlines or self._outlines[path][0] != version:
+            outline = None
+            with suppress(Invalid):
+                outline = _outline_of(self.read(path).data)
+            self._outlines[path] = version, outline
+        return self._outlines[path][1]
 
 
 class Outline(NamedTuple):
@@ -138,26 +176,26 @@ class Outline(NamedTuple):
 
     name: str
     stages: set[str]
+    task_sinks: frozenset[Owner] = frozenset()
 
 
-def _outline(path: Path) -> Outline | None:
-    try:
-        status = path.stat()
-        return _read_outline(path, (status.st_ctime_ns, status.st_size, status.st_ino))
-    except (Invalid, OSError):
-        return None
-
-
-@lru_cache(maxsize=4096)  # every flow that starts asks about all the others
-def _read_outline(path: Path, version: object) -> Outline | None:
-    data = Document(path, path.name).data
+def _outline_of(data: object) -> Outline | None:
     if not isinstance(data, dict) or data.get("id") is None:
         return None
     name = ".".join(str(data[key]) for key in ("namespace", "id") if data.get(key) is not None)
-    return Outline(name, _stage_names(data.get("pipeline")))
+    return Outline(name, _stage_names(data.get("pipeline")), frozenset(_task_sinks(name, data)))
 
 
 def _stage_names(value: object) -> set[str]:
     if isinstance(value, dict):
         return {str(value.get("id") or value.get("type"))} | _stage_names(list(value.values()))
     return set().union(*map(_stage_names, value)) if isinstance(value, list) else set()
+
+
+def _task_sinks(flow: str, value: object) -> Iterator[Owner]:
+    if isinstance(value, dict) and value.get("type") == "pipeline":
+        name = pipeline_name(flow, str(value.get("id")))
+        yield from (Owner(name, stage) for stage in _stage_names(value.get("stages")))
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _task_sinks(flow, each)

@@ -107,13 +107,15 @@ class Letters:
     async def find(
         self, flow: str | None = None, ids: Sequence[int] = (), after: int = 0, limit: int = -1
     ) -> list[StoredLetter]:
+        """A flow's letters include those of its `pipeline` tasks."""
+
         def select(database: Connection) -> list[StoredLetter]:
             rows = database.execute(
                 "SELECT id, flow, created, "
                 "(SELECT json_group_array(sink) FROM missed WHERE letter = letters.id), "
                 "NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id AND NOT passed), "
                 f"{', '.join(Letter._fields)} FROM letters "
-                "WHERE id > :after AND (:flow IS NULL OR +flow = :flow) "
+                "WHERE id > :after AND (:flow IS NULL OR instr(flow || ':', :flow || ':') = 1) "
                 "AND (:ids = '[]' OR id IN (SELECT value FROM json_each(:ids))) "
                 "ORDER BY id LIMIT :limit",
                 {"flow": flow, "ids": json.dumps(ids), "after": after, "limit": limit},
@@ -159,7 +161,8 @@ def _announce(database: Connection, flow: str, ids: Sequence[int]) -> None:
     ).fetchone()
     if count:
         names = "letter", "stage", "place", "field", "reason"
-        alerts.count_letters(database, flow, count, dict(zip(names, first, strict=True)))
+        owner = flow.partition(":")[0]  # a `pipeline` task keeps its letters under flow:task
+        alerts.count_letters(database, owner, count, dict(zip(names, first, strict=True)))
 
 
 def _presentable(letter: Letter) -> Letter:

@@ -14,6 +14,15 @@ def load(database: Connection, flow: str) -> dict[str, At]:
     return {stream: (offset, mark) for stream, offset, mark in database.execute(query, (flow,))}
 
 
+def of_others(database: Connection, flow: str) -> list[tuple[str, str]]:
+    """The flow and name of each outside stream, which a flow with no position would read again."""
+    return database.execute(
+        "SELECT flow, stream FROM trigger_positions "
+        "WHERE flow != ? AND (stream GLOB 'kafka:*' OR stream GLOB 'file:*')",
+        (flow,),
+    ).fetchall()
+
+
 def claim(
     database: Connection, flow: str, starts: Mapping[str, At], reset: bool
 ) -> dict[str, tuple[int, str, int]]:

@@ -38,6 +38,10 @@ def new_run_id() -> str:
     return f"{time.time_ns() // 1_000_000:011x}{secrets.token_hex(5)}"
 
 
+def created_at(run_id: str) -> float:
+    return int(run_id[:11], 16) / 1000
+
+
 class Run(Struct, eq=False, omit_defaults=True):
     id: str
     flow: str
@@ -57,10 +61,14 @@ class Run(Struct, eq=False, omit_defaults=True):
     lane: str = ""
     """Runs of a flow that have the same lane never overlap."""
     parent: str | None = None
+    awaited: bool = False
+    """Its parent waits for it."""
     depth: int = 0
     labels: dict[str, str] = {}
-    outcome: State | None = None
-    """How `tasks` ended, while `errors` and `finally` run."""
+    part: int = 0
+    """How many of `tasks`, `errors` and `finally` are behind it."""
+    outcome: State = State.SUCCESS
+    """How those ended."""
     error: str | None = None
     outputs: dict[str, Any] = {}
 
@@ -90,12 +98,17 @@ class TaskRun(Struct, eq=False, omit_defaults=True):
     state: State = State.RUNNING
     ended: float | None = None
     restarts: int = 0
+    revision: int = 0
     change: int = 0
     """Orders the changes and the log lines of one run."""
     attempts: list[Attempt] = []
     retry_at: float | None = None
     outcome: State | None = None
     """How its children ended, while its `errors` and `finally` run."""
+    error: str | None = None
+    """Why it failed, after the key of the task where that happened."""
+    awaits: str | None = None
+    """A run that is killed if the attempt ends first."""
     rendered: dict[str, Any] | None = None
     """For a task that goes on after a restart: its expressions must not come out differently."""
     memo: dict[str, Any] = field(default_factory=dict)

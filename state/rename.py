@@ -9,15 +9,39 @@ from .inbox import pack, unpack
 from .letters import REPLAY_QUEUE
 from .store import Store
 
+TABLES = (
+    *("inbox_streams", "idempotency_keys", "letters", "inferred_types", "untold_letters"),
+    *("revisions", "runs", "run_keys", "trigger_positions", "cursors"),
+    *("schedules", "schedule_pauses", "last_events"),
+)
+OF_OLD = "instr(flow || ':', :old || ':') = 1"
+"""The flow, and its `pipeline` tasks."""
+
 
 async def rename_flow(store: Store, old: str, new: str) -> bool:
     """Hand everything kept for one flow to another. False if there was nothing."""
+    names = {"old": old, "new": new}
 
     def update(database: Connection) -> bool:
-        moved = 0
-        for table in ("inbox_streams", "idempotency_keys", "letters", "inferred_types"):
-            statement = f"UPDATE OR IGNORE {table} SET flow = ? WHERE flow = ?"
-            moved += database.execute(statement, (new, old)).rowcount
+        # The new name may have revisions and positions already. The further position wins.
+        (shift,) = database.execute(
+            "SELECT coalesce(max(number), 0) FROM revisions WHERE flow IN (:old, :new) "
+            "AND EXISTS (SELECT 1 FROM revisions WHERE flow = :old)",
+            names,
+        ).fetchone()
+        for statement in (
+            "UPDATE revisions SET number = number + :shift WHERE flow = :new",
+            "UPDATE runs SET revision = revision + :shift WHERE flow = :new",
+            "DELETE FROM trigger_positions AS own WHERE flow = :new AND position <= "
+            "(SELECT position FROM trigger_positions WHERE flow = :old AND stream = own.stream)",
+        ):
+            database.execute(statement, names | {"shift": shift})
+        change = f"SET flow = :new || substr(flow, length(:old) + 1) WHERE {OF_OLD}"
+        moved = sum(
+            database.execute(f"UPDATE OR IGNORE {table} {change}", names).rowcount
+            for table in TABLES
+        )
+        database.execute("DELETE FROM trigger_positions WHERE flow = :old", names)
         return moved > 0
 
     return await store.write(update)
@@ -47,6 +71,7 @@ async def rename_sink(store: Store, flow: str, old: str, new: str) -> None:
             "AND letter IN (SELECT id FROM letters WHERE flow = :flow)",
             "UPDATE OR IGNORE letters SET stage = :new, replay = renamed(replay) "
             "WHERE flow = :flow AND stage = :old",
+            "UPDATE OR IGNORE cursors SET sink = :new WHERE flow = :flow AND sink = :old",
             "UPDATE inbox_events SET events = renamed_in(events) "
             "WHERE stream IN (SELECT id FROM inbox_streams WHERE flow = :flow AND queue = :queue)",
         ):

@@ -1,21 +1,21 @@
 """Writing and reading runs, their task runs and their logs. Each function is for `Store`."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from sqlite3 import Connection
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from ..config.expressions import to_json
+from ..config.expressions import from_json, to_json
 from .inbox import Idempotency
 from .records import LogLine, Run, State, TaskRun
-from .sealing import seal, unseal
+from .sealing import has_secret, seal, unseal
 from .store import with_rows
 
-COLUMNS = "number, revision, state, ended, restarts, progress"
+COLUMNS = "number, revision, state, ended, restarts, flow, progress"
 KEYS_AT_ONCE = 5000
 
 _run = msgspec.json.Decoder(Run, float_hook=Decimal).decode
@@ -23,6 +23,32 @@ _task_run = msgspec.json.Decoder(TaskRun, float_hook=Decimal).decode
 _given = msgspec.json.Decoder(tuple[Any, Any], float_hook=Decimal).decode
 
 Row = tuple[Any, ...]
+R = TypeVar("R", Run, TaskRun)
+
+VALUES: dict[type, dict[str, Any]] = {
+    Run: {"labels": {}, "outputs": {}, "refusal": None},
+    TaskRun: {"values": (), "rendered": None, "memo": {}, "outputs": {}},
+}
+"""The fields that hold users' values, each with its blank."""
+
+
+def _packed(record: Run | TaskRun) -> bytes:
+    """Only values are sealed: a secret may be spelled like a flow's name, or like a state."""
+    if not has_secret(whole := to_json(record)):
+        return whole
+    blanks = VALUES[type(record)]
+    values = to_json([getattr(record, name) for name in blanks])
+    return to_json(replace(record, **blanks)) + b"\n" + seal(values)
+
+
+def _unpacked(parse: Callable[[bytes], R], stored: bytes, reveal: bool) -> R:
+    head, _, values = stored.partition(b"\n")
+    record = parse(head)
+    if values:
+        fields = VALUES[type(record)].items()
+        for (name, blank), value in zip(fields, from_json(unseal(values, reveal)), strict=True):
+            setattr(record, name, tuple(value) if blank == () else value)
+    return record
 
 
 class NewRun(NamedTuple):
@@ -47,7 +73,7 @@ class Receipt(NamedTuple):
 
 
 def _progress(run: Run) -> bytes:
-    return seal(to_json(replace(run, inputs={}, trigger=None)))
+    return _packed(replace(run, inputs={}, trigger=None))
 
 
 def run_row(run: Run) -> Row:
@@ -55,7 +81,7 @@ def run_row(run: Run) -> Row:
 
 
 def task_row(run: Run, record: TaskRun) -> Row:
-    return run.number, record.key, record.change, seal(to_json(record))
+    return run.number, record.key, record.change, _packed(record)
 
 
 def create(database: Connection, runs: Sequence[NewRun]) -> list[Receipt]:
@@ -106,17 +132,19 @@ def save(
         "FROM (VALUES {}) WHERE number = column1",
         runs,
     )
-    with_rows(database, "REPLACE INTO task_runs VALUES {}", tasks)
-    with_rows(database, "REPLACE INTO logs VALUES {}", lines)
+    kept = "SELECT * FROM (VALUES {}) WHERE EXISTS (SELECT 1 FROM runs WHERE number = column1)"
+    with_rows(database, f"REPLACE INTO task_runs {kept}", tasks)
+    with_rows(database, f"REPLACE INTO logs {kept}", lines)
 
 
 def decode(row: Row, reveal: bool = False) -> Run:
     """From `COLUMNS`, which `given` may follow."""
-    number, revision, state, ended, restarts, progress, *given = row
-    run = _run(unseal(progress, reveal))
+    number, revision, state, ended, restarts, flow, progress, *given = row
+    run = _unpacked(_run, progress, reveal)
+    run.flow = flow  # it may have been renamed
     run.number, run.revision, run.state, run.ended = number, revision, State(state), ended
     if run.restarts != restarts:
-        run.restarts, run.outcome, run.error = restarts, None, None
+        run.restarts, run.part, run.outcome, run.error = restarts, 0, State.SUCCESS, None
     if given:
         run.inputs, run.trigger = _given(unseal(given[0], reveal))
     return run
@@ -144,12 +172,12 @@ def search(
 
 
 def task_runs(
-    database: Connection, run: Run, after: int = 0, reveal: bool = False
+    database: Connection, run: Run, after: int = 0, reveal: bool = False, limit: int = -1
 ) -> list[TaskRun]:
     """In the order of their latest changes."""
-    query = "SELECT record FROM task_runs WHERE run = ? AND change > ? ORDER BY change"
-    rows = database.execute(query, (run.number, after))
-    return [_task_run(unseal(record, reveal)) for (record,) in rows]
+    query = "SELECT record FROM task_runs WHERE run = ? AND change > ? ORDER BY change LIMIT ?"
+    rows = database.execute(query, (run.number, after, limit))
+    return [_unpacked(_task_run, record, reveal) for (record,) in rows]
 
 
 def logs(

@@ -9,6 +9,7 @@ from base64 import urlsafe_b64encode
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -143,6 +144,13 @@ class Cluster:
                     self._check(error, Partition(topic, number))
                     found[Partition(topic, number)] = offset
         return found
+
+    async def offsets_since(
+        self, partitions: Collection[Partition], time: datetime
+    ) -> dict[Partition, int]:
+        ends = await self.offsets(partitions, LATEST)
+        found = await self.offsets(partitions, max(0, round(time.timestamp() * 1000)))
+        return {each: ends[each] if found[each] < 0 else found[each] for each in partitions}
 
     async def fetch(
         self, leader: int, offsets: Mapping[Partition, int], each_bytes: int

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from ...config.flow import Flow
     from .job import Job
 
+SINK = "runs"
+"""The one sink of a flow of tasks, as its triggers see it."""
+
 Level = Literal["TRACE", "DEBUG", "INFO", "WARN", "ERROR"]
 Outputs = Mapping[str, Any] | None
 """Whatever `to_json` takes."""

@@ -8,36 +8,38 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from ...config.errors import Failure, HeadraceError
+from ...config.errors import Failure, HeadraceError, Invalid, Outage
 from ...config.flow import Concurrency
 from ...config.settings import Settings
 from ...state import queue, retention, revisions, runs
 from ...state.files import Files
 from ...state.inbox import Idempotency
-from ...state.journal import Journal
+from ...state.journal import RETRY_SECONDS, Journal
 from ...state.queue import KILL
 from ...state.records import Run, State
 from ...state.runs import NewRun, Receipt, Row
 from ...state.store import Store
 from .. import metrics
+from ..contracts import Owner
 from ..threads import in_thread
 from .graph import Graph
+from .share import MOST_ACTIVE, Share, places
 from .variables import of_flow
 from .walk import Walk
 
+T = TypeVar("T")
+
 POLL_SECONDS = 0.2
 """How soon what another process has stored is noticed."""
-MOST_ACTIVE = 1000
-"""Runs of one flow in memory, apart from paused ones."""
+COUNT_SECONDS = 1
 BREATH_SECONDS = 0.002
 
 log = logging.getLogger("headrace")
@@ -56,34 +58,27 @@ class Flows(Protocol):
 
     def parse(self, file: str, source: str) -> Graph: ...
 
+    def is_loaded(self, name: str) -> bool: ...
+
     def is_disabled(self, name: str) -> bool: ...
 
-
-@dataclass
-class Share:
-    """A flow whose runs this process executes."""
-
-    workers: asyncio.Semaphore
-    live: dict[str, Walk] = field(default_factory=dict)
-    resumed: bool = False
+    def owners(self) -> Collection[Owner]:
+        """Every sink that may rightly hold positions. It blocks."""
 
 
-class Room(NamedTuple):
-    """What may be started in a flow."""
-
-    live: list[int]
-    busy_lanes: set[str]
-    most: int
-    created_by: float
+def lock_name(flow: str) -> str:
+    return f"{flow}~runs"
 
 
 class Executor:
     def __init__(self, flows: Flows, store: Store, serving: bool) -> None:
-        """Unless it is `serving`, it executes only what it is asked to, and what is ahead of it."""
+        """Unless it is `serving`, it executes only the flows that it is asked to."""
         self.flows, self.store, self._serving = flows, store, serving
         self.journal, self.files = Journal(store), Files(store.folder)
         self._wanted: dict[str, float] = {}
-        """By flow: it starts the runs that were created by this time."""
+        """By flow: when it was last asked for. 0 for one in which runs are only to be killed."""
+        self._closing = False
+        """It starts no run that is newer than that."""
         self._shares: dict[str, Share] = {}
         self._graphs: dict[tuple[str, int], Graph] = {}
         self._loading = asyncio.Lock()
@@ -92,7 +87,8 @@ class Executor:
         self._walks: dict[Walk, asyncio.Task[None]] = {}
         self._watchers: dict[str, list[asyncio.Future[None]]] = {}
         self._wake, self._settled = asyncio.Event(), asyncio.Event()
-        self._working, self._draining, self._breathed = 0, False, 0.0
+        self._working, self._draining = 0, False
+        self._breathed = self._counted = 0.0
 
     # Revisions
 
@@ -135,7 +131,7 @@ class Executor:
 
     def take(self, flow: str) -> None:
         """Execute what this flow has queued, whenever no other process does."""
-        self._wanted[flow] = math.inf if self._serving else time.time()
+        self._wanted[flow] = time.time()
         self._settled.clear()
         self._wake.set()
 
@@ -146,8 +142,18 @@ class Executor:
         return receipt
 
     async def kill(self, id: str) -> None:
-        for flow in await self.store.write(lambda database: queue.kill(database, id)):
-            self.take(flow)
+        await self.store.write(partial(queue.kill, id=id))
+        self._wake.set()
+
+    async def is_deadlocked(self, id: str, flow: str) -> bool:
+        """Whether a queued run can never start."""
+        share = self._shares.get(flow)
+        if share and len(share.live) < places(self._concurrency.get(flow)):
+            return False
+        limits = {name: places(rule) for name, rule in self._concurrency.items()}
+        return await self.store.read(
+            lambda db: queue.is_deadlocked(db, id, lambda name: limits.get(name, MOST_ACTIVE))
+        )
 
     async def ended(self, id: str, reveal: bool = False) -> Run:
         """Wait for a run's end, in whichever process it runs."""
@@ -155,11 +161,20 @@ class Executor:
         self._watchers.setdefault(id, []).append(future)
         self._wake.set()
         await future
-        if run := await self.store.read(lambda database: runs.find(database, id, reveal)):
+        if run := await self.patiently(
+            lambda: self.store.read(lambda db: runs.find(db, id, reveal))
+        ):
             return run
         raise Failure(f"the run {id} is no longer kept")
 
     # For walks
+
+    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        """While the state cannot be used, a run waits and does not fail."""
+        while True:
+            with suppress(Outage):
+                return await work()
+            await asyncio.sleep(RETRY_SECONDS)
 
     @asynccontextmanager
     async def worker(self, flow: str) -> AsyncIterator[None]:
@@ -197,16 +212,28 @@ class Executor:
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._wake.wait()
 
-    async def prune(self) -> None:
-        settings = self.flows.settings
-        deleted = await retention.prune(self.store, settings.keep_runs_for, settings.keep_runs)
-        await in_thread(retention.sweep, self.store, deleted)
+    async def prune(self, seconds: float = math.inf) -> None:
+        """What it has not come to after that long is left for the next time."""
+        settings, deadline = self.flows.settings, time.monotonic() + seconds
+        task = asyncio.current_task()
+        assert task
+
+        def goes_on() -> bool:
+            return time.monotonic() < deadline and not task.cancelling()
+
+        keep = settings.keep_runs_for, settings.keep_runs
+        await in_thread(retention.prune, self.store, *keep, goes_on)
 
     async def settled(self) -> None:
         """Until all that was asked of it has ended, or is paused, or waits behind what is."""
+        self._closing = not self._serving
         self._settled.clear()
         self._wake.set()
         await self._settled.wait()
+
+    @property
+    def live_runs(self) -> int:
+        return sum(not walk.ending for walk in self._walks)
 
     async def drain(self, seconds: float) -> None:
         """Let the tasks that are working finish. The next start goes on from there."""
@@ -218,71 +245,93 @@ class Executor:
             walk.abandoned = True
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        if not self.journal.problem:
-            await self.journal.durable()
+        stored = self.journal.durable()
+        while not (stored.done() or self.journal.problem):
+            await asyncio.wait([stored], timeout=POLL_SECONDS)
 
     async def _dispatch(self) -> None:
         await self._take_shares()
-        rooms = {flow: self._room(flow, share) for flow, share in self._shares.items()}
+        rooms = {
+            flow: (*room, self._wanted[flow] if self._closing else math.inf)
+            for flow, share in self._shares.items()
+            if share.resumed and not self.flows.is_disabled(flow)
+            if (room := share.room(self._concurrency.get(flow))).most > 0
+        }
         watched = [*self._watchers]
 
         def look(database: Connection) -> tuple[list[str], list[Row], list[queue.Signal], set[str]]:
             busy = queue.busy_flows(database)
-            due = [flow for flow in busy if flow in rooms and rooms[flow].most > 0]
+            due = [flow for flow in busy if flow in rooms]
             rows = [row for flow in due for row in queue.next_in_line(database, flow, *rooms[flow])]
             going = queue.still_going(database, watched) if watched else set()
             return busy, rows, queue.signals(database), going
 
         busy, rows, signals, going = await self.store.read(look)
-        for row in rows:
-            self._admit(self._launch(row))
+        for walk in map(self._launch, rows):
+            self._shares[walk.run.flow].admit(walk, self._concurrency.get(walk.run.flow))
         await self._deliver([each for each in signals if each.flow in self._shares])
         for id in set(watched) - going:
             for future in self._watchers.pop(id):
                 if not future.done():
                     future.set_result(None)
-        for flow in busy if self._serving else ():
-            if flow not in self._wanted:
+        self._want_more(busy, signals)
+        if not self._wake.is_set():  # or something has been asked for since it looked
+            self._release_shares(busy)
+            if all(walk.run.state is State.PAUSED for walk in self._walks):
+                self._settled.set()
+        if self._serving and time.monotonic() - self._counted > COUNT_SECONDS:
+            await self._count(busy)
+
+    def _want_more(self, busy: list[str], signals: list[queue.Signal]) -> None:
+        if self._serving:
+            for flow in (each for each in busy if not self._wanted.get(each)):
                 self.take(flow)  # its file may be gone, but its runs have their revisions
-        paused = all(walk.run.state is State.PAUSED for walk in self._walks)
-        if paused and not self._wake.is_set():
-            self._settled.set()
+        for flow in {each.flow for each in signals if each.address == KILL}.difference(
+            self._wanted
+        ):
+            self._wanted[flow] = 0
+            self._wake.set()
 
     async def _take_shares(self) -> None:
         for flow in self._wanted.keys() - self._shares.keys():
-            if self.store.lock(f"{flow}~runs"):
-                self._shares[flow] = share = Share(asyncio.Semaphore(self.flows.settings.workers))
-                metrics.ACTIVE_RUNS.labels(flow).set_function(partial(len, share.live))
-        for flow, share in [*self._shares.items()]:
-            if not share.resumed:
-                if flow not in self._concurrency:
-                    with suppress(HeadraceError):
-                        await self.current(flow)
+            if self.store.lock(lock_name(flow)):
+                self._shares[flow] = Share(asyncio.Semaphore(self.flows.settings.workers))
+        for flow, share in self._shares.items():
+            if self._wanted[flow] and not share.resumed:
+                await self._find_limit(flow)
                 signals = await self.store.read(queue.signals)
+                known = {walk.run.number for walk in share.live.values()}
                 for row in await self.store.read(partial(queue.started, flow=flow)):
-                    self._launch(row)
+                    if row[0] not in known:
+                        self._launch(row)
                 await self._deliver([each for each in signals if each.run in share.live])
                 share.resumed = True
 
-    def _room(self, flow: str, share: Share) -> Room:
-        live = [walk.run for walk in share.live.values()]
-        most = MOST_ACTIVE - sum(run.state is not State.PAUSED for run in live)
-        lanes, rule = {run.lane for run in live}, self._concurrency.get(flow)
-        if rule and rule.behavior == "QUEUE":
-            most = min(most, rule.limit - len(live))
-        elif rule and len(live) >= rule.limit:
-            lanes = set()  # they are turned away, so they do not wait for their lane
-        if self.flows.is_disabled(flow):
-            most = 0
-        return Room([run.number for run in live], lanes, most, self._wanted[flow])
+    async def _find_limit(self, flow: str) -> None:
+        """If its file is gone or invalid, the limit is still that of its latest run."""
+        if flow not in self._concurrency:
+            with suppress(Invalid):
+                await self.current(flow)
+                return
+            if revision := await self.store.read(partial(revisions.last_used, flow=flow)):
+                with suppress(Invalid):
+                    self._concurrency[flow] = (await self.graph_of(flow, revision)).flow.concurrency
 
-    def _admit(self, walk: Walk) -> None:
-        flow = walk.run.flow
-        if (rule := self._concurrency.get(flow)) is None or rule.behavior == "QUEUE":
-            return
-        if sum(not each.ending for each in self._shares[flow].live.values()) > rule.limit:
-            state = State.CANCELLED if rule.behavior == "CANCEL" else State.FAILED
-            walk.end_as(state, f"the flow's limit of {rule.limit} at once was reached")
+    def _release_shares(self, busy: list[str]) -> None:
+        for flow in self._wanted.keys() - set(busy):
+            share = self._shares.get(flow)
+            if not ((share and share.live) or (self._serving and self.flows.is_loaded(flow))):
+                self.store.unlock(lock_name(flow))
+                self._shares.pop(flow, None)
+                del self._wanted[flow]
+
+    async def _count(self, busy: list[str]) -> None:
+        self._counted = time.monotonic()
+        queued = await self.store.read(lambda db: {each: queue.length(db, each) for each in busy})
+        for flow, share in self._shares.items():
+            if self.flows.is_loaded(flow):
+                metrics.ACTIVE_RUNS.labels(flow).set(len(share.live))
+                metrics.QUEUED_RUNS.labels(flow).set(queued.get(flow, 0))
 
     async def _deliver(self, signals: Collection[queue.Signal]) -> None:
         def is_live(signal: queue.Signal) -> bool:
@@ -296,11 +345,11 @@ class Executor:
 
     def _launch(self, row: Row) -> Walk:
         try:
-            run = runs.decode(row, reveal=True)
-        except Failure as error:  # a secret that it holds is no longer set
-            run = runs.decode(row)
-            run.refusal = str(error)
-        walk = self._shares[run.flow].live[run.id] = Walk(self, run)
+            walk = Walk(self, runs.decode(row, reveal=True))
+        except Failure as error:  # a secret that it holds is not set; once it is, restart the run
+            walk = Walk(self, runs.decode(row))
+            walk.end_as(State.FAILED, str(error))
+        self._shares[walk.run.flow].live[walk.run.id] = walk
         self._walks[walk] = asyncio.create_task(self._follow(walk))
         return walk
 

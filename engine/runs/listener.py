@@ -14,13 +14,12 @@ from ...config.errors import Halt
 from ...state import positions, runs
 from ...state.runs import NewRun
 from ..contracts import Context, Reader, Trigger
-from ..messages import Messages, Position
+from ..messages import Messages, Position, lineage
 from ..persistence import ACKNOWLEDGE_SECONDS, persist
 from ..status import Status
 from ..threads import in_thread, to_the_end
+from .contracts import SINK
 from .starter import Starter
-
-SINK = "runs"
 
 
 async def listen(
@@ -66,11 +65,17 @@ class RunFeed:
         self._store, self._flow = starter.executor.store, starter.graph.flow.name
         self._positions: dict[str, Position] = {}
         self._epochs: dict[str, int] = {}
+        self._unowned: dict[str, str] = {}
         self._turn = asyncio.Lock()
 
     async def open(self) -> None:
         stored = await self._store.read(partial(positions.load, flow=self._flow))
         self._positions = {stream: Position(*at) for stream, at in stored.items()}
+        if others := await self._store.read(partial(positions.of_others, flow=self._flow)):
+            owners = await in_thread(self._starter.executor.flows.owners)
+            living, own = {each.flow for each in owners}, set(map(lineage, stored))
+            found = {lineage(stream): flow for flow, stream in others if flow not in living}
+            self._unowned = {stream: flow for stream, flow in found.items() if stream not in own}
 
     def positions(self) -> Mapping[str, Mapping[str, Position]]:
         return {SINK: self._positions}
@@ -85,6 +90,12 @@ class RunFeed:
         for stream in starts:
             if (other := self._claimants.setdefault(stream, name)) != name:
                 raise Halt(f"the triggers '{other}' and '{name}' both read {stream}")
+            if former := self._unowned.get(lineage(stream)):
+                raise Halt(
+                    f"{lineage(stream)} has started runs of the flow '{former}', which no longer "
+                    f"exists. If it was renamed, run: headrace positions move {self._flow} --from "
+                    f"{former}. To start them all again, run: headrace positions reset {self._flow}"
+                )
         own = {s: at if isinstance(at, Position) else at[SINK] for s, at in starts.items()}
         async with self._turn:
             claims = await self._store.write(lambda db: positions.claim(db, self._flow, own, reset))

@@ -1,19 +1,22 @@
 """The `file` trigger."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from ...config.flow import Flow
 from ...config.model import Duration, ProjectPath, refuse
-from ...engine.contracts import Context, Reader, Trigger
-from ...engine.messages import Position
+from ...engine.contracts import Context, Occasion, Reader, Trigger
+from ...engine.messages import Messages, Position
 from ...formats.options import ReadOptions
+from ...state.files import Files
 
 
 class FileTrigger(Trigger, ReadOptions):
-    """Loads each file that matches a pattern, oldest first, once it is written."""
+    """Loads each file that matches a pattern, oldest first, once it is written. In a flow of tasks,
+    each starts a run."""
 
     finite = True
 
@@ -50,6 +53,18 @@ class FileTrigger(Trigger, ReadOptions):
     @property
     def commits_whole(self) -> bool:
         return self.all_or_nothing
+
+    def objection(self, flow: Flow) -> tuple[str, str] | None:
+        of_records = (*ReadOptions.model_fields, "all_or_nothing", "metadata")
+        if flow.tasks and (key := self._first_given(*of_records)):
+            hint = "a run gets the whole file, as trigger.uri"
+            return key, f"'{key}' is for a flow that has 'pipeline'; {hint}"
+        return super().objection(flow)
+
+    def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
+        from .whole import occasions_in
+
+        return occasions_in(messages, self, files)
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Reader]:

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +16,8 @@ from ...formats.reader import GZIP_MAGIC, Records, read_file
 from . import FileTrigger
 from .folder import Found, Stamp, ends_a_line
 from .versions import Digest, Mark
+
+Opener = Callable[[Found, FileTrigger], AbstractContextManager["Content"]]
 
 
 class Changed(Exception):

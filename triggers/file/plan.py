@@ -8,7 +8,7 @@ from ...engine.contracts import Feed
 from ...engine.messages import Position
 from ...engine.status import Status
 from . import FileTrigger
-from .content import open_content
+from .content import Opener
 from .folder import Found
 from .versions import Comparison, Mark, compare, is_done, stream_name
 
@@ -43,8 +43,9 @@ class Planner:
         trigger: FileTrigger,
         feed: Feed,
         status: Status,
+        opener: Opener,
     ) -> None:
-        self._status = status
+        self._status, self._open = status, opener
         self._file, self._trigger, self._feed = file, trigger, feed
         self._latest = max(generations, default=0)
         streams = {number: stream_name(file.name, number) for number in generations}
@@ -110,5 +111,5 @@ class Planner:
         if self._file.stamp.size > SLOW_BYTES:
             self._status.log.info("reading %s again, to find where to go on", self._file.name)
         marked = {at for history in self._histories.values() for at in history.values() if at.mark}
-        with open_content(self._file, self._trigger) as content:
+        with self._open(self._file, self._trigger) as content:
             return compare(content.records(), marked)

@@ -15,10 +15,11 @@ from ...formats.files import blame_file
 from ...formats.options import Unreadable
 from . import FileTrigger
 from .aside import SetAside
-from .content import Changed, open_content
+from .content import Changed, Opener, open_content
 from .folder import Folder, Found
 from .plan import Held, Load, Planner
 from .versions import generations, is_done, stream_name
+from .whole import open_whole
 
 FILES_PER_CLAIM = 1000
 SMALL_FILE_BYTES = 32 << 10
@@ -29,6 +30,8 @@ RECHECK_SECONDS = 0.2
 class FileReader:
     def __init__(self, trigger: FileTrigger, context: Context) -> None:
         self._trigger, self._once, self._status = trigger, context.once, context.status
+        self._starts_runs = bool(context.flow.tasks)
+        self._open: Opener = open_whole if self._starts_runs else open_content
         self.folder = Folder(trigger, context.root)
         self.changed = asyncio.Event()
         self._aside = SetAside(trigger.name, context)
@@ -101,14 +104,14 @@ class FileReader:
         """None also if anything is wrong with it: `_load` then says what."""
         if load.file.stamp.size > SMALL_FILE_BYTES or is_done(start) or self._in_one_piece(feed):
             return None
-        with suppress(Changed, Unreadable, OSError), open_content(load.file, self._trigger) as file:
+        with suppress(Changed, Unreadable, OSError), self._open(load.file, self._trigger) as file:
             messages = next(file.messages(load.stream, start, False))
             if is_done(messages.end) and messages.nbytes <= SMALL_FILE_BYTES:
                 return messages
         return None
 
     def _in_one_piece(self, feed: Feed) -> bool:
-        return self._trigger.all_or_nothing or bool(feed.whole_sinks)
+        return self._starts_runs or self._trigger.all_or_nothing or bool(feed.whole_sinks)
 
     async def _plan(self, files: Sequence[Found], feed: Feed) -> list[Load]:
         """The loads that need a claim."""
@@ -116,7 +119,7 @@ class FileReader:
         def plan(file: Found) -> Load | Held | None:
             try:
                 known = self._generations[file.name]
-                return Planner(file, known, self._trigger, feed, self._status).plan()
+                return Planner(file, known, self._trigger, feed, self._status, self._open).plan()
             except Changed:
                 return None
             except OSError as error:
@@ -144,7 +147,8 @@ class FileReader:
         if load.news == "duplicate":
             status.log.info("skipped %s: its records are already loaded", name)
         elif load.news == "changed":
-            status.log.warning("%s has changed since it was loaded; loading what is new", name)
+            outcome = "starting another run" if self._starts_runs else "loading what is new"
+            status.log.warning("%s has changed since it was loaded; %s", name, outcome)
             metrics.CHANGED_FILES.labels(status.flow, self._trigger.name).inc()
 
     async def _claim(self, loads: Sequence[Load], feed: Feed) -> dict[str, Position]:
@@ -174,7 +178,7 @@ class FileReader:
     async def _send(self, load: Load, start: Position, feed: Feed) -> Position:
         in_one_piece = self._in_one_piece(feed)
         async with feed.exclusive() if in_one_piece else nullcontext():
-            with open_content(load.file, self._trigger) as content:
+            with self._open(load.file, self._trigger) as content:
                 parts = content.messages(load.stream, start, in_one_piece)
                 async for messages in iterate_in_thread(parts):
                     await feed.send(messages)
@@ -184,7 +188,9 @@ class FileReader:
 
     async def _break_off(self, load: Load, cause: str, line: int, feed: Feed) -> None:
         await feed.drain()
-        outcome = "None of its records is committed"
+        outcome = (
+            "It has started no run" if self._starts_runs else "None of its records is committed"
+        )
         if count := feed.committed(load.stream):
             outcome = (
                 f"{count:,} of its records are committed; once it is mended, loading goes on "

@@ -1,7 +1,7 @@
 """The `kafka` trigger."""
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, Literal, Self
 
@@ -15,10 +15,20 @@ from pydantic import (
 )
 
 from ...config.connection import KafkaConnection
-from ...config.model import Duration, Model, Texts, refuse
-from ...engine.contracts import Context, Reader, Trigger
-from ...engine.messages import Position
+from ...config.flow import Flow
+from ...config.model import Duration, Model, Texts, refuse, renamed
+from ...connections.kafka.properties import (
+    OF_CONSUMER,
+    RESET,
+    JavaProperties,
+    check_topics,
+    with_connection,
+)
+from ...connections.kafka.serdes import Serde
+from ...engine.contracts import Context, Occasion, Reader, Trigger
+from ...engine.messages import Messages, Position
 from ...formats.options import ReadOptions
+from ...state.files import Files
 
 SELECTORS = ("key", "keyBytes", "topic", "partition", "offset", "time", "headers")
 
@@ -28,6 +38,8 @@ class GroupStart(Model):
 
     group: str
     """Start where this consumer group has got to."""
+    otherwise: Literal["earliest", "latest"] | AwareDatetime | None = None
+    """Where to start if it has no offsets in these topics. By default that stops the flow."""
 
 
 Offset = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
@@ -46,7 +58,7 @@ def parse_start(value: Any) -> Start:
     )
 
 
-class KafkaTrigger(Trigger, ReadOptions):
+class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
     """Reads the committed records of Kafka topics."""
 
     exclusive = False
@@ -70,6 +82,27 @@ class KafkaTrigger(Trigger, ReadOptions):
     `headers` or `header.<name>`."""
     session_timeout: Duration = 10
     """How long the group waits for a silent member before it gives its partitions to others."""
+    key_deserializer: Serde = "STRING"
+    """In a flow of tasks: how `trigger.key` is read."""
+    value_deserializer: Serde | None = None
+    """In a flow of tasks: how `trigger.value` is read. The default is `JSON`, or `STRING` under
+    Kestra's type name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_kestras_keys(cls, data: Any) -> Any:
+        given = with_connection(data, OF_CONSUMER)
+        data = renamed(given, topicPattern="pattern", groupId="group", since="start")
+        if not isinstance(data, dict) or "start" in given:
+            return data
+        properties = data.get("properties")
+        start = data.get("start") or (isinstance(properties, dict) and properties.get(RESET))
+        start = start or (
+            "latest" if str(data.get("type")).startswith("io.kestra.") else "earliest"
+        )
+        if "groupId" in given:
+            start = {"group": data["group"], "otherwise": start}
+        return data | {"start": start}
 
     @field_validator("start", mode="before")
     @classmethod
@@ -78,17 +111,7 @@ class KafkaTrigger(Trigger, ReadOptions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.topic) == bool(self.pattern):
-            refuse("give either topic or pattern")
-        for name in self.topic:
-            if not re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII):
-                refuse(
-                    f"'{name}' is not a topic name; for a regular expression, use pattern", "topic"
-                )
-        try:
-            re.compile(self.topic_pattern)
-        except re.error as error:
-            refuse(f"pattern: {error.msg}", "pattern")
+        check_topics(self.topic, self.pattern, "pattern")
         for name, selector in self.metadata.items():
             if selector not in SELECTORS and not selector.startswith("header."):
                 refuse(f"expected one of: {', '.join(SELECTORS)}, header.<name>", "metadata", name)
@@ -97,6 +120,20 @@ class KafkaTrigger(Trigger, ReadOptions):
     @property
     def topic_pattern(self) -> str:
         return f"^(?:{self.pattern or '|'.join(map(re.escape, self.topic))})$"
+
+    def objection(self, flow: Flow) -> tuple[str, str] | None:
+        if flow.tasks and (key := self._first_given(*ReadOptions.model_fields, "metadata")):
+            hint = "a run gets the whole record, as valueDeserializer reads it"
+            return key, f"'{key}' is for a flow that has 'pipeline'; {hint}"
+        if flow.pipeline and (key := self._first_given("key_deserializer", "value_deserializer")):
+            return key, f"'{key}' is for a flow that has 'tasks'; use format and metadata"
+        return super().objection(flow)
+
+    def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
+        from .events import occasions_in
+
+        value = self.value_deserializer or ("STRING" if self.has_kestra_name else "JSON")
+        return occasions_in(messages, self.key_deserializer, value)
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Reader]:

@@ -10,6 +10,7 @@ from ...connections.kafka.cluster import FETCH_BYTES, LATEST, Cluster, Fetched, 
 from ...connections.kafka.group import HANDOVER_SECONDS, Membership
 from ...engine.contracts import Context, Feed
 from . import KafkaTrigger
+from .events import events_of
 from .messages import messages_of
 from .starts import Claimer, all_partitions, find_topics, stream_name
 
@@ -30,6 +31,7 @@ class KafkaReader:
         self._trigger, self._context, self._status = trigger, context, context.status
         self._group = trigger.group or f"headrace-{context.flow.name}"
         self._start = trigger.start
+        self._unpack = events_of if context.flow.tasks else messages_of
         self._membership: Membership | None = None
         self._reporting: asyncio.Task[None] | None = None
         self._streams: dict[Partition, str] = {}
@@ -41,7 +43,7 @@ class KafkaReader:
             await cluster.connect()
             if not (topics := await find_topics(self._trigger, cluster)):
                 self._status.warn(f"no topic matches {self._trigger.pattern} yet")
-                if self._start == "latest":
+                if getattr(self._start, "otherwise", self._start) == "latest":
                     self._start = "earliest"  # all that a topic will ever hold is still to come
             if self._context.once:
                 # It joins no group: it must see every partition, and need not wait for a rebalance.
@@ -137,7 +139,7 @@ class KafkaReader:
             for each in fetched:
                 partition = each.partition
                 stream, start, stop = self._streams[partition], offsets[partition], stops[partition]
-                async for messages in messages_of(self._trigger, stream, each, start, stop):
+                async for messages in self._unpack(self._trigger, stream, each, start, stop):
                     await feed.send(messages)
                     # To the back of the queue: only the first is sure to get a large batch.
                     del offsets[partition]

@@ -38,14 +38,14 @@ async def resolve(
     if isinstance(start, int):
         return dict.fromkeys(partitions, start)
     if isinstance(start, datetime):
-        ends = await cluster.offsets(partitions, LATEST)
-        found = await cluster.offsets(partitions, max(0, round(start.timestamp() * 1000)))
-        return {each: ends[each] if found[each] < 0 else found[each] for each in partitions}
+        return await cluster.offsets_since(partitions, start)
     edges = await cluster.offsets(partitions, LATEST if start == "latest" else EARLIEST)
     if not isinstance(start, GroupStart) or not partitions:
         return edges
     reached = await cluster.group_offsets(start.group)
     if reached.keys().isdisjoint(partitions):
+        if start.otherwise:
+            return await resolve(start.otherwise, cluster, partitions)
         raise Halt(f"the group '{start.group}' has no offsets in these topics to start from")
     return {each: reached.get(each, edges[each]) for each in partitions}
 

@@ -1,0 +1,40 @@
+"""What `kafkaConsume` tasks have taken from a group. Each function is for `Store`.
+
+One row both gives records to a task run and withholds them from the next, whether or not Kafka
+has been told yet.
+"""
+
+import json
+from sqlite3 import Connection
+from typing import Any
+
+Offsets = list[tuple[str, int, int]]
+"""Topic, partition and the next offset."""
+
+
+def add(
+    database: Connection,
+    run: int,
+    task: str,
+    outputs: dict[str, Any],
+    consumers: str,
+    offsets: Offsets,
+) -> None:
+    row = run, task, json.dumps(outputs), consumers, json.dumps(offsets)
+    database.execute("INSERT INTO consumed VALUES (?, ?, ?, ?, ?)", row)
+
+
+def outputs_of(database: Connection, run: int, task: str) -> dict[str, Any] | None:
+    query = "SELECT outputs FROM consumed WHERE run = ? AND task = ?"
+    row = database.execute(query, (run, task)).fetchone()
+    return dict(json.loads(row[0])) if row else None
+
+
+def uncommitted(database: Connection, consumers: str) -> Offsets:
+    query = "SELECT offsets FROM consumed WHERE consumers = ? AND offsets NOTNULL"
+    return [each for (row,) in database.execute(query, (consumers,)) for each in json.loads(row)]
+
+
+def committed(database: Connection, consumers: str) -> None:
+    statement = "UPDATE consumed SET offsets = NULL WHERE consumers = ? AND offsets NOTNULL"
+    database.execute(statement, (consumers,))

@@ -1,0 +1,28 @@
+"""Where the cursors of `pipeline` tasks were last left. Each function is for `Store`."""
+
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import NamedTuple
+
+RESET = ""
+"""In place of a target: the position here overrules any that a target holds."""
+
+
+class Kept(NamedTuple):
+    stream: str
+    sink: str
+    position: int
+    mark: str
+    target: str
+    writing: bytes | None = None
+    """The sink's keys, sealed, while its target may have got further than this."""
+
+
+def load(database: Connection, flow: str) -> list[Kept]:
+    query = f"SELECT {', '.join(Kept._fields)} FROM cursors WHERE flow = ?"
+    return [Kept(*row) for row in database.execute(query, (flow,))]
+
+
+def save(database: Connection, flow: str, cursors: Iterable[Kept]) -> None:
+    rows = [(flow, *each) for each in cursors]
+    database.executemany("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
