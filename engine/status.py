@@ -57,6 +57,12 @@ class Status:
         if self.problems.pop(part, None):
             self.log.info("%s is working again", part)
 
+    def assess(self, part: str, problem: str | None) -> None:
+        if problem:
+            self.degrade(part, problem)
+        else:
+            self.recover(part)
+
     def warn(self, message: str, topic: str | None = None) -> None:
         """Log a warning, unless one on the same topic was logged a moment ago."""
         now = time.monotonic()

@@ -136,7 +136,9 @@ async def run_schedule(project: Project, arguments: Namespace) -> int:
 
         async with context_for(project, plan) as context:
             require_lock(context)
-            return await run_triggers(project, plan, context, {trigger.name: trigger}, arguments.wait)
+            return await run_triggers(
+                project, plan, context, {trigger.name: trigger}, arguments.wait
+            )
     async with executing(project) as executor:
         await executor.register(plan)
         unconditional = trigger.model_copy(update={"conditions": []})
@@ -149,7 +151,8 @@ async def _start(
     executor: Executor, graph: Graph, trigger: ScheduleTrigger, instant: int, keyed: bool
 ) -> Receipt | None:
     """None if a condition does not hold."""
-    occasion = trigger.occasion(await in_thread(trigger.event, instant, executor.variables_of(graph)))
+    event = await in_thread(trigger.event, instant, executor.variables_of(graph))
+    occasion = trigger.occasion(event)
     run = await in_thread(Starter(executor, graph).run_for, trigger, occasion)
     return await executor.start(run, occasion.key if keyed else None) if run else None
 

@@ -36,6 +36,7 @@ CANCEL_SECONDS = 5
 """How long a flow that did not drain has to close its connections."""
 RUNNER = "runner"
 NAMES = "names"
+JOURNAL = "journal"
 
 log = logging.getLogger("headrace")
 
@@ -73,6 +74,7 @@ class Supervisor:
         seen = self._versions
         while True:
             await asyncio.sleep(RELOAD_SECONDS)
+            self._check_journal()
             before = seen
             with suppress(OSError):  # a folder went away as we looked into it
                 seen = await in_thread(self._look)
@@ -84,8 +86,7 @@ class Supervisor:
         versions: dict[Path, object] = {}
         for path in (self.project.root / SETTINGS_FILE, *self.project.flow_files()):
             with suppress(OSError):
-                status = path.stat()
-                versions[path] = status.st_ctime_ns, status.st_size, status.st_ino
+                versions[path] = self.project.version_of(path)
         return versions
 
     async def reload(self) -> None:
@@ -103,17 +104,19 @@ class Supervisor:
         with suppress(HeadraceError):  # each flow reports trouble with the state itself
             await self._store.write(self._retire_triggers)
             for (flow, _), count in (await waiting_by_flow(self._store)).items():
-                if flow not in wanted:
-                    log.warning(
-                        "%d events wait in the inbox of '%s', which is not running", count, flow
-                    )
+                if flow not in wanted or isinstance(wanted[flow], Graph):
+                    why = "has no pipeline to take them" if flow in wanted else "is not running"
+                    log.warning("%d events wait in the inbox of '%s', which %s", count, flow, why)
 
     def _check_names(self) -> None:
         for running in self.flows.values():
-            if problems := unknown_names(running.plan, self._plans.values()):
-                running.status.degrade(NAMES, problems[0][1])
-            else:
-                running.status.recover(NAMES)
+            problems = unknown_names(running.plan, self._plans.values())
+            running.status.assess(NAMES, problems[0][1] if problems else None)
+
+    def _check_journal(self) -> None:
+        for running in self.flows.values():
+            if isinstance(running.plan, Graph):
+                running.status.assess(JOURNAL, self.executor.journal.problem)
 
     def _retire_triggers(self, database: Connection) -> None:
         """A trigger that is enabled again does not make up for the time between."""

@@ -6,13 +6,13 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import pytest
+from serving import LOG, Clock, blocks, events, query, seconds, serving
 
 from harness import eventually
 from headrace.config.errors import Invalid
 from headrace.service.cli import execute
 from headrace.service.project import Project
 from headrace.triggers.schedule.cron import Cron
-from serving import LOG, Clock, blocks, events, query, seconds, serving
 
 KESTRA = "io.kestra.plugin.core.trigger.Schedule"
 WAIT = {"type": "pause"}
@@ -351,6 +351,19 @@ def test_live_instants_run_between_those_of_a_backfill(project):
     assert len(set(dates)) == len(dates)
 
 
+def test_each_instant_runs_once_and_is_followed_once_though_the_service_is_killed(project):
+    hourly(project, cron="* * * * * *", withSeconds=True, catchUp="all")
+    project.tasks(LOG, id="after", triggers=[{"type": "flow", "flow": "flow"}])
+    for count in (1, 3, 5):
+        service = project.serve()
+        eventually(lambda count=count: len(project.runs("after")) >= count)
+        service.kill()
+    instants = [seconds(each["date"]) for each in events(project)]
+    assert instants == [instants[0] + n for n in range(len(instants))]
+    followed = [each["executionId"] for each in events(project, "after")]
+    assert followed == [run.id for run in project.runs("flow")][: len(followed)]
+
+
 def test_running_it_now_ignores_a_pause_and_conditions(project, clock, command):
     hourly(project, conditions=[{"type": "weekend"}])
     command("schedules", "pause", "flow")
@@ -393,6 +406,15 @@ def test_an_instant_whose_pipeline_failed_is_still_owed_after_a_restart(project,
         clock.set("13:00")
         eventually(lambda: len(loaded(project)) >= 2)
     assert loaded(project) == ["10:00", "13:00"]
+
+
+def test_resetting_a_pipelines_positions_goes_on_from_the_present(project, clock, mysql, command):
+    mysql.run("CREATE TABLE numbers (n INT); INSERT INTO numbers VALUES (1)")
+    nightly_query(project, mysql, catchUp="all", start="2027-01-01")
+    command("positions", "reset", "flow")
+    with serving(project):
+        clock.set("10:00")
+        assert eventually(lambda: loaded(project)) == ["10:00"]
 
 
 def test_the_examples_in_the_docs_run(project, clock, mysql, command):

@@ -7,10 +7,12 @@ from pydantic import Field, model_validator
 
 from ...config.errors import HeadraceError, Outage
 from ...config.model import refuse
-from ...engine.contracts import Condition, Context
+from ...config.secrets import presentable
+from ...engine.contracts import Context
 from ...engine.runs.variables import iso
 from ...state import runs
 from ...state.notices import Notice
+from .loops import lineage
 from .preconditions import Announced, Preconditions, Progress
 from .reader import Events, NoticeTrigger
 
@@ -75,25 +77,25 @@ class FlowTrigger(NoticeTrigger):
         return self.states
 
     def events(self, found: dict[int, Notice], mark: str, context: Context) -> tuple[Events, str]:
-        events = {id: _event(each) for id, each in found.items()}
-        if not self.preconditions:
-            return events, mark
         assert context.starter
         shared = context.starter.executor.variables_of(context.starter.graph)
-        progress, complete = Progress(self.preconditions, mark), {}
-        for id, event in events.items():
+        progress, events = Progress(self.preconditions, mark) if self.preconditions else None, {}
+        for id, notice in found.items():
+            event = _event(notice)
             variables = shared | {"trigger": event, "labels": event["executionLabels"]}
             try:
-                if not all(isinstance(c, Condition) and c.holds(variables) for c in self.conditions):
+                if not self.conditions_hold(variables):
                     continue
-                if met_by := progress.add(variables, found[id].time):
-                    outputs = _outputs_of(met_by, context) | event["outputs"]
-                    complete[id] = event | {"outputs": outputs}
+                if progress:
+                    if not (met_by := progress.add(variables, notice.time)):
+                        continue
+                    event["outputs"] = _outputs_of(met_by, context) | event["outputs"]
             except Outage:
                 raise
             except (HeadraceError, ValueError) as error:
-                complete[id] = event | {"refusal": f"the trigger '{self.name}': {error}"}
-        return complete, progress.mark
+                event["refusal"] = presentable(f"the trigger '{self.name}': {error}")
+            events[id] = event | lineage(event, self.name, context)
+        return events, progress.mark if progress else mark
 
 
 def _outputs_of(ids: list[str], context: Context) -> dict[str, object]:

@@ -58,7 +58,7 @@ class NoticeTrigger(Trigger):
     def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:
         for event in map(dict, messages.records):
             depth, refusal = event.pop("depth", 0) + 1, event.pop("refusal", None)
-            yield Occasion(event, refusal=refusal, depth=depth)
+            yield Occasion(event, key=event.pop("key", None), refusal=refusal, depth=depth)
 
 
 class _NoticeReader:

@@ -1,6 +1,6 @@
 """The `schedule` trigger."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,7 +11,9 @@ from ...config.expressions import from_json
 from ...config.flow import Flow
 from ...config.model import Duration, refuse, renamed
 from ...engine.contracts import Context, Occasion, Reader, Source
-from ...engine.messages import Messages
+from ...engine.messages import Messages, Position
+from ...state import schedules
+from ...state.inbox import Idempotency
 from . import timed
 from .timed import CatchUp, Timed
 
@@ -74,13 +76,21 @@ class ScheduleTrigger(Timed):
 
         return read_schedule(self, context)
 
+    async def rewind(
+        self, context: Context, streams: Collection[str], to: str
+    ) -> dict[str, Position]:
+        """A source gives what it holds now, so past instants are not read again."""
+        if to not in ("earliest", "latest"):
+            return {}
+        schedule = schedules.Schedule(context.flow.name, self.name)
+        seen = await context.store.read(lambda database: schedules.watched(database, schedule))
+        return {self.stream: Position(max(int(timed.now()) + 1, seen.until if seen else 0))}
+
     def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:
         return [self.occasion(from_json(record)) for record in messages.records]
 
     def occasion(self, event: dict[str, Any]) -> Occasion:
         """Its key is the same whether the instant comes live or from a backfill."""
-        from ...state.inbox import Idempotency
-
         instant, following = (
             int(datetime.fromisoformat(event[key] or event["date"]).timestamp())
             for key in ("date", "next")

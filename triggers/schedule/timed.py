@@ -12,7 +12,7 @@ from pydantic import field_validator, model_validator
 
 from ...config.errors import HeadraceError
 from ...config.model import TimeZone, refuse
-from ...engine.contracts import Condition, Trigger
+from ...engine.contracts import Trigger
 from .cron import Cron
 
 CatchUp = Literal["none", "last", "all"]
@@ -101,6 +101,6 @@ class Timed(Trigger):
         """False if its date alone rules an instant out. The start of a run has the last word."""
         variables = {**variables, "trigger": {"date": self.line.text(instant)}}
         try:
-            return all(isinstance(c, Condition) and c.holds(variables) for c in self.conditions)
+            return self.conditions_hold(variables)
         except (HeadraceError, ValueError):
             return True
