@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Literal, Protocol, Self
 
 from pydantic import model_validator
@@ -64,7 +65,7 @@ def convert(kind: str, value: Any) -> Any:
     try:
         return _convert(kind, value)
     except (ValueError, OverflowError, Invalid):
-        raise ValueError(f"expected {EXPECTED[kind]}") from None
+        raise ValueError(f"expected {EXPECTED.get(kind, 'text')}") from None
 
 
 def _convert(kind: str, value: Any) -> Any:
@@ -75,6 +76,7 @@ def _convert(kind: str, value: Any) -> Any:
             raise ValueError
         return value
     text = as_text(value)
+    text.encode()  # a command line may hold bytes that are not UTF-8
     if kind in PATTERNS and not re.fullmatch(PATTERNS[kind], text := text.strip()):
         raise ValueError
     match kind:
@@ -116,7 +118,7 @@ class Input(Model):
     nested = frozenset({"depends_on"})
 
     id: Name
-    """Its name: `{{ inputs.name }}`."""
+    """Its name: `{{ inputs.name }}`. Dots nest: `a.b` and `a.c` make the map `inputs.a`."""
     type: InputType = "STRING"
     """What it holds."""
     defaults: Value = None
@@ -206,7 +208,9 @@ def resolve_inputs(
     scope = {**variables, "inputs": values}
     for each in declared:
         try:
-            values[each.id] = _resolve(each, given.get(each.id), scope)
+            *above, last = each.id.split(".")
+            within = reduce(lambda tree, step: tree.setdefault(step, {}), above, values)
+            within[last] = _resolve(each, given.get(each.id), scope)
         except ValueError as error:
             raise Invalid(f"the input '{each.id}': {error}") from None
     return values
@@ -234,7 +238,20 @@ class _Named(Protocol):
 
 
 def refuse_repeats(entries: Sequence[_Named], key: str) -> None:
-    names = [each.id for each in entries]
-    for index, name in enumerate(names):
-        if name in names[:index]:
-            refuse(f"two {key} have the id '{name}'", key, index)
+    names: set[str] = set()
+    for index, each in enumerate(entries):
+        if each.id in names:
+            refuse(f"two {key} have the id '{each.id}'", key, index)
+        names.add(each.id)
+
+
+def check_inputs(inputs: Sequence[Input], key: str) -> None:
+    refuse_repeats(inputs, key)
+    places = {each.id: index for index, each in enumerate(inputs)}
+    for index, each in enumerate(inputs):
+        for outer in (each.id[:at] for at, sign in enumerate(each.id) if sign == "."):
+            if outer in places:
+                refuse(f"'{each.id}' would be inside the input '{outer}'", key, index)
+        for name in each.depends_on.inputs if each.depends_on else ():
+            if places.get(name, index) >= index:
+                refuse(f"no input '{name}' is listed before this one", key, index, "dependsOn")

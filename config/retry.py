@@ -17,7 +17,7 @@ class Retry(Model):
     """The wait. For `exponential`, the first one; for `random`, the shortest (`minInterval`)."""
     max_interval: Duration | None = None
     """The longest wait, for `exponential` and `random`."""
-    delay_factor: float = Field(2, ge=1)
+    delay_factor: float = Field(2, ge=1, le=1000)
     """For `exponential`: each wait is this many times the last."""
     max_attempts: int | None = Field(None, gt=0)
     """In all, the first included. `maxAttempt` is its older name."""
@@ -39,6 +39,8 @@ class Retry(Model):
             refuse("a retry needs maxAttempts or maxDuration, or it would never end")
         if self.type == "random" and self.max_interval is None:
             refuse("a random retry needs maxInterval", "type")
+        if self.type != "constant" and self.max_interval and self.max_interval < self.interval:
+            refuse("maxInterval is less than the first or shortest interval", "maxInterval")
         return self
 
     def wait(self, attempts: int, elapsed: float) -> float | None:

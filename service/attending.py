@@ -8,11 +8,12 @@ import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ..config.errors import Invalid
+from ..config.errors import HeadraceError, Invalid
+from ..config.expressions import ExpressionError
 from ..config.inputs import FILE_SCHEME, Input
 from ..engine.runs.executor import Executor
 from ..engine.runs.graph import Graph
@@ -24,9 +25,11 @@ from ..state.store import Store
 from .catalog import Catalog
 from .progress import Progress
 from .project import Project
+from .subflows import subflow_problems
 
 DONE, FAILED = 0, 1
 REFRESH_SECONDS = 0.1
+PRUNE_SECONDS = 0.1
 
 
 @asynccontextmanager
@@ -42,7 +45,7 @@ async def executing(project: Project) -> AsyncIterator[Executor]:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
-            await executor.drain(0)
+            await executor.drain(project.settings.drain_timeout)
 
 
 def with_files(
@@ -66,10 +69,16 @@ async def start(
 ) -> str:
     if graph.flow.disabled:
         raise Invalid(f"the flow '{graph.flow.name}' is disabled")
+    if problems := await in_thread(subflow_problems, graph, executor.flows.current):
+        raise Invalid("\n".join(problems))
     await executor.register(graph)
     id = new_run_id()
     inputs = await in_thread(with_files, graph.flow.inputs, given, executor.files, id)
-    await executor.start(await in_thread(Starter(executor, graph).new_run, inputs, labels, id))
+    run = await in_thread(Starter(executor, graph).new_run, inputs, labels, id)
+    try:
+        await executor.start(run)
+    except ExpressionError as error:
+        raise Invalid(f"an input or a label cannot be stored: {error}") from None
     return id
 
 
@@ -78,7 +87,8 @@ async def run_graph(
 ) -> int:
     async with executing(project) as executor:
         status = await attend(executor, await start(executor, graph, given, labels))
-        await executor.prune()
+        with suppress(HeadraceError, OSError):  # the run's own status is what counts
+            await executor.prune(PRUNE_SECONDS)
         return status
 
 
@@ -99,7 +109,9 @@ async def attend(executor: Executor, id: str, since: int = 0, kills: bool = True
                 print("Killing the run; interrupt again to leave now.", file=sys.stderr)
                 await executor.kill(id)
                 kills = False
-        # Subflows that it did not wait for, and runs that a crash had left.
+        # Subflows that it did not wait for, runs that a crash had left, and other commands' runs.
+        if others := executor.live_runs:
+            print(f"This command is executing other runs too: {others}.", file=sys.stderr)
         rest = [asyncio.create_task(each) for each in (executor.settled(), interrupts.get())]
         for task in (await asyncio.wait(rest, return_when=asyncio.FIRST_COMPLETED))[1]:
             task.cancel()

@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 from argparse import Namespace
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from sqlite3 import Connection
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from ..config.errors import Invalid, suggest
 from ..config.expressions import to_json
 from ..config.inputs import resolve_inputs
-from ..engine.runs.executor import Executor
+from ..engine.runs.executor import Executor, lock_name
 from ..engine.runs.variables import iso
 from ..engine.threads import in_thread
 from ..state import queue, runs
@@ -143,6 +143,9 @@ async def print_file(project: Project, arguments: Namespace) -> int:
 async def follow_run(project: Project, arguments: Namespace) -> int:
     async with executing(project) as executor:
         run = await executor.store.read(partial(_find, arguments.id))
+        if not run.ended and executor.store.lock(lock_name(run.flow)):
+            executor.store.unlock(lock_name(run.flow))
+            print("No process is executing this run; headrace serve would.", file=sys.stderr)
         return await attend(executor, run.id, kills=False)
 
 
@@ -163,6 +166,10 @@ async def restart_run(project: Project, arguments: Namespace) -> int:
         run = await store.read(partial(_find, arguments.id))
         if run.refusal:
             raise Invalid(f"the run {run.id} could never start, and would not now: {run.refusal}")
+        with suppress(Invalid):  # its file may be gone
+            await executor.current(run.flow)
+        if executor.flows.is_disabled(run.flow):
+            raise Invalid(f"the flow '{run.flow}' is disabled")
         revision = (await executor.current(run.flow)).revision if arguments.latest else None
         since = await store.read(partial(runs.last_change, run=run))
         if not await store.write(partial(queue.restart, id=run.id, revision=revision)):

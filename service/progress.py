@@ -63,11 +63,10 @@ class Progress:
         if (run := runs.find(database, self._id)) is None:
             raise Invalid(f"the run {self._id} is no longer kept")
         lines = runs.logs(database, run, self._seen, limit=LINES_AT_ONCE)
-        records = runs.task_runs(database, run, self._seen)
-        if more := len(lines) == LINES_AT_ONCE:
-            records = [each for each in records if each.change < lines[-1].change]
+        records = runs.task_runs(database, run, self._seen, limit=LINES_AT_ONCE)
         changes: list[LogLine | TaskRun] = [*lines, *records]
-        return run, sorted(changes, key=lambda each: each.change), more
+        changes.sort(key=lambda each: each.change)
+        return run, changes[:LINES_AT_ONCE], len(changes) >= LINES_AT_ONCE
 
     def _print(self, change: LogLine | TaskRun) -> None:
         if isinstance(change, LogLine):

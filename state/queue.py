@@ -1,13 +1,15 @@
 """The runs that have not ended, and what people ask of them. Each function is for `Store`."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from ..config.expressions import from_json, to_json
-from .records import PASSED, Run
-from .runs import COLUMNS, Row
+from ..config.expressions import to_json
+from .records import PASSED, Run, State
+from .runs import COLUMNS, Row, decode
+from .sealing import seal
 
 KILL = "kill"
 RUN_OVERHEAD = 1024
@@ -19,7 +21,8 @@ class Signal(NamedTuple):
     run: str
     flow: str
     address: str
-    payload: Any
+    payload: bytes
+    """Sealed."""
 
 
 class Backlog(NamedTuple):
@@ -87,32 +90,56 @@ def backlog(database: Connection, flow: str) -> Backlog:
     return Backlog(count, int(size) + count * RUN_OVERHEAD)
 
 
+def length(database: Connection, flow: str) -> int:
+    query = f"SELECT count(*) FROM {UNFINISHED} AND flow = ? AND state = 'QUEUED'"
+    return int(database.execute(query, (flow,)).fetchone()[0])
+
+
+def is_deadlocked(database: Connection, id: str, limit_of: Callable[[str], int]) -> bool:
+    """Whether a run waits for a place that only runs which wait for it could give up."""
+
+    def found(where: str, value: str) -> list[Run]:
+        return [*map(decode, database.execute(f"SELECT {COLUMNS} FROM {where}", (value,)))]
+
+    def is_stuck(run: Run, full: frozenset[str]) -> bool:
+        if run.state is State.QUEUED:
+            return run.flow in full or is_full(run.flow, full | {run.flow})
+        children = found("runs WHERE parent = ? AND +ended IS NULL", run.id)
+        return any(is_stuck(each, full) for each in children if each.awaited)
+
+    @cache
+    def is_full(flow: str, full: frozenset[str]) -> bool:
+        holders = found(f"{UNFINISHED} AND flow = ? AND state IN ('RUNNING', 'PAUSED')", flow)
+        return len(holders) >= limit_of(flow) and (
+            sum(is_stuck(each, full) for each in holders) >= limit_of(flow)
+        )
+
+    return any(is_stuck(run, frozenset()) for run in found("runs WHERE id = ?", id))
+
+
 def signals(database: Connection) -> list[Signal]:
     rows = database.execute(
         "SELECT id, flow, address, payload FROM signals CROSS JOIN runs ON number = run "
         "WHERE +ended IS NULL"
     )
-    return [Signal(id, flow, address, from_json(payload)) for id, flow, address, payload in rows]
+    return [*map(Signal._make, rows)]
 
 
 def send(database: Connection, run: Run, address: str, payload: Any) -> bool:
     """False if that address has had a signal already."""
     statement = "INSERT OR IGNORE INTO signals VALUES (?, ?, ?)"
-    return bool(database.execute(statement, (run.number, address, to_json(payload))).rowcount)
+    return bool(database.execute(statement, (run.number, address, seal(to_json(payload)))).rowcount)
 
 
-def kill(database: Connection, id: str) -> list[str]:
-    """Ask for a run and all its subflows to be killed. Returns the flows of those that go on."""
-    rows = database.execute(
+def kill(database: Connection, id: str) -> None:
+    """Ask for a run and all its subflows to be killed."""
+    database.execute(
         "WITH RECURSIVE family (id) AS (VALUES (?) UNION "
         "SELECT runs.id FROM family JOIN runs ON parent = family.id) "
-        "SELECT number, flow FROM family CROSS JOIN runs USING (id) WHERE +ended IS NULL",
-        (id,),
-    ).fetchall()
-    database.executemany(
-        "INSERT OR IGNORE INTO signals VALUES (?, ?, 'null')", [(n, KILL) for n, _ in rows]
+        "INSERT OR IGNORE INTO signals SELECT number, ?, CAST('null' AS BLOB) "
+        "FROM family CROSS JOIN runs USING (id) WHERE +ended IS NULL",
+        (id, KILL),
     )
-    return [flow for _, flow in rows]
 
 
 def restart(database: Connection, id: str, revision: int | None = None) -> bool:

@@ -4,7 +4,10 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -12,7 +15,7 @@ from . import notices
 from .files import Files
 from .store import Store
 
-AT_ONCE = 500
+AT_ONCE = 200
 """So that no transaction holds up the runs for long."""
 NOTICE_SECONDS = 600
 STRAY_SECONDS = 86400
@@ -29,9 +32,11 @@ def _cutoffs(database: Connection, seconds: float, count: int) -> list[tuple[str
 
 
 def _delete_runs(flow: str, cutoff: float, database: Connection) -> list[str]:
+    """A parent and its subflow use each other's files, so each stays while the other goes on."""
     (ids,) = database.execute(
         "SELECT json_group_array(id) FROM (SELECT id FROM runs WHERE flow = ? AND ended <= ? "
         "AND NOT EXISTS (SELECT 1 FROM runs AS above WHERE id = runs.parent AND +ended IS NULL) "
+        "AND NOT EXISTS (SELECT 1 FROM runs AS below WHERE parent = runs.id AND +ended IS NULL) "
         "LIMIT ?)",
         (flow, cutoff, AT_ONCE),
     ).fetchone()
@@ -55,24 +60,21 @@ def _delete_rest(seconds: float, database: Connection) -> None:
     )
 
 
-async def prune(store: Store, seconds: float, count: int) -> set[str]:
-    """Returns the runs that were deleted."""
-    deleted: set[str] = set()
-    for flow, cutoff in await store.read(lambda database: _cutoffs(database, seconds, count)):
-        while ids := await store.write(partial(_delete_runs, flow, cutoff)):
-            deleted.update(ids)
-    await store.write(partial(_delete_rest, seconds))
-    return deleted
-
-
-def sweep(store: Store, deleted: set[str]) -> None:
-    """Remove the files that belong to no run. It blocks."""
+def prune(store: Store, seconds: float, count: int, goes_on: Callable[[], bool]) -> None:
+    """It blocks. After each step, it asks whether there is time for another."""
     folder = Files(store.folder).folder
-    names = os.listdir(folder) if folder.is_dir() else []
-    for first in range(0, len(names), AT_ONCE * 10):
-        for name in store.read_blocking(partial(_without_run, names[first : first + AT_ONCE * 10])):
-            if name in deleted or _age(folder / name) > STRAY_SECONDS:
-                shutil.rmtree(folder / name, ignore_errors=True)
+    store.write_blocking(partial(_delete_rest, seconds))
+    for flow, cutoff in store.read_blocking(lambda database: _cutoffs(database, seconds, count)):
+        while ids := store.write_blocking(partial(_delete_runs, flow, cutoff)):
+            for id in ids:
+                shutil.rmtree(folder / id, ignore_errors=True)
+            if not goes_on():
+                return
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        while goes_on() and (names := [each.name for each in islice(entries, AT_ONCE)]):
+            for name in store.read_blocking(partial(_without_run, names)):
+                if _age(folder / name) > STRAY_SECONDS:
+                    shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def _without_run(names: list[str], database: Connection) -> list[str]:

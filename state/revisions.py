@@ -18,6 +18,11 @@ def register(database: Connection, flow: str, file: str, source: str) -> int:
     return int(number)
 
 
+def last_used(database: Connection, flow: str) -> int | None:
+    query = "SELECT revision FROM runs WHERE flow = ? ORDER BY number DESC LIMIT 1"
+    return next((number for (number,) in database.execute(query, (flow,))), None)
+
+
 def find(database: Connection, flow: str, number: int) -> tuple[str, str]:
     """The file's name, and its text."""
     query = "SELECT file, source FROM revisions WHERE flow = ? AND number = ?"

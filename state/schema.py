@@ -90,6 +90,7 @@ CREATE TABLE task_runs (
     record BLOB NOT NULL,
     PRIMARY KEY (run, key)
 ) WITHOUT ROWID;
+CREATE INDEX task_changes ON task_runs (run, change);
 CREATE TABLE logs (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     change INTEGER NOT NULL,

@@ -5,45 +5,76 @@ that a run can resume with it. No user's text can forge that line: JSON has no b
 """
 
 import re
+from contextlib import suppress
 from functools import lru_cache
+from urllib.parse import quote
 
 import msgspec
 
 from ..config.errors import Failure
-from ..config.expressions import missing_secret
+from ..config.expressions import as_text, from_json, missing_secret
 from ..config.secrets import find_secret, found_secrets
 
 MASK = b"***"
 SHORTEST = 6
 """A shorter secret would be found in other values by chance."""
 
-_places = msgspec.json.Decoder(list[tuple[int, str]])
+TEXT = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+ESCAPE = rb"\\u....|\\."
+
+Form = tuple[str, str]
+"""A secret's name, and which of its `_forms` is meant."""
+
+_places = msgspec.json.Decoder(list[tuple[int, Form]])
 
 
-def _spelling(secret: str) -> bytes:
-    return msgspec.json.encode(secret.encode(errors="replace").decode())[1:-1]
+def _escaped(text: str) -> bytes:
+    return msgspec.json.encode(text.encode(errors="replace").decode())[1:-1]
+
+
+def _forms(secret: str) -> dict[str, bytes]:
+    """As it is, inside JSON text and inside a URL. The same for each key of one that is JSON."""
+    parts, forms = {"": secret}, {}
+    with suppress(ValueError):
+        if isinstance(fields := from_json(secret), dict):
+            parts |= {f".{key}": as_text(value) for key, value in fields.items()}
+    for key, text in parts.items():
+        forms[f"url{key}"] = _escaped(quote(text, safe="", errors="replace"))
+        forms[f"json{key}"] = _escaped(_escaped(text).decode())
+        forms[f"text{key}"] = _escaped(text)
+    return forms
 
 
 @lru_cache(maxsize=1)
-def _finder(secrets: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[bytes], dict[bytes, str]]:
-    names = {_spelling(value): name for name, value in secrets if len(value) >= SHORTEST}
-    longest_first = sorted(names, key=len, reverse=True)
-    return re.compile(b"|".join(map(re.escape, longest_first))), names
+def _finder(secrets: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[bytes], dict[bytes, Form]]:
+    # Of the forms that are spelled alike, the last one stays: the plain text.
+    forms = {
+        spelling: (name, form)
+        for name, value in secrets
+        for form, spelling in _forms(value).items()
+        if len(spelling) >= SHORTEST
+    }
+    longest_first = map(re.escape, sorted(forms, key=len, reverse=True))
+    # Escapes are matched too, so that no secret is found to start inside one.
+    return re.compile(b"(%b)|%b" % (b"|".join(longest_first), ESCAPE)), forms
+
+
+def has_secret(document: bytes) -> bool:
+    return any(spelling in document for spelling in _finder(tuple(found_secrets.items()))[1])
 
 
 def seal(document: bytes) -> bytes:
-    pattern, names = _finder(tuple(found_secrets.items()))
-    if not any(spelling in document for spelling in names):
+    if not has_secret(document):
         return document
+    pattern, forms = _finder(tuple(found_secrets.items()))
     masked, places, done = bytearray(), [], 0
-    for text in re.finditer(rb'"(?:[^"\\]++|\\.)*+"', document):
-        for secret in pattern.finditer(document, text.start() + 1, text.end() - 1):
-            before = document[max(text.start(), secret.start() - 5) : secret.start()]
-            if not re.search(rb"(?<!\\)(\\\\)*\\(u\w{0,3})?\Z", before):  # not within an escape
-                masked += document[done : secret.start()]
-                places.append((len(masked), names[secret[0]]))
+    for text in TEXT.finditer(document):
+        for found in pattern.finditer(document, text.start() + 1, text.end() - 1):
+            if found[1]:
+                masked += document[done : found.start()]
+                places.append((len(masked), forms[found[1]]))
                 masked += MASK
-                done = secret.end()
+                done = found.end()
     return bytes(masked) + document[done:] + b"\n" + msgspec.json.encode(places)
 
 
@@ -53,9 +84,18 @@ def unseal(stored: bytes, reveal: bool) -> bytes:
     if not (places and reveal):
         return masked
     parts, done = [], 0
-    for start, name in _places.decode(places):
-        if (secret := find_secret(name)) is None:
-            raise Failure(missing_secret(name))
-        parts += [masked[done:start], _spelling(secret)]
+    for start, (name, form) in _places.decode(places):
+        parts += [masked[done:start], _spelling(name, form)]
         done = start + len(MASK)
     return b"".join(parts) + masked[done:]
+
+
+def _spelling(name: str, form: str) -> bytes:
+    try:
+        if (secret := find_secret(name)) is None:
+            raise Failure(missing_secret(name))
+        return _forms(secret)[form]
+    except KeyError:
+        raise Failure(f"the secret {name} no longer has the key {form.partition('.')[2]}") from None
+    except ValueError as error:
+        raise Failure(str(error)) from None

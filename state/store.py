@@ -55,6 +55,9 @@ class Store:
             self._thread.submit(self._transact, "BEGIN IMMEDIATE", work)
         )
 
+    def write_blocking(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return self._thread.submit(self._transact, "BEGIN IMMEDIATE", work).result()
+
     def lock(self, flow: str) -> bool:
         """Become the one process that reads this flow's files and inbox, until `unlock`."""
         if flow not in self._locks:

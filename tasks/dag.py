@@ -3,7 +3,9 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
+from operator import or_
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -14,7 +16,6 @@ from ..config.model import Model, refuse, templates_in
 from ..config.plugins import AnyTask
 from ..engine.runs.contracts import Branch, Group, Outputs
 from ..engine.runs.job import Job
-from ..state.records import PASSED
 
 
 class DagTask(Model):
@@ -42,9 +43,11 @@ class Dag(Group):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        ids = [each.task.id for each in self.tasks]
+        ids = {each.task.id: index for index, each in enumerate(self.tasks)}
+        if len(ids) < len(self.tasks):
+            return self  # the flow's own check names the id
         for index, each in enumerate(self.tasks):
-            for name in set(each.depends_on).difference(ids):
+            for name in (name for name in each.depends_on if name not in ids):
                 message = f"the dag has no task '{name}'; {suggest(name, ids)}"
                 refuse(message, "tasks", index, "dependsOn")
         try:
@@ -52,18 +55,18 @@ class Dag(Group):
         except CycleError as error:
             cycle = error.args[1][::-1]
             message = f"these tasks wait for each other: {' -> '.join(cycle)}"
-            refuse(message, "tasks", ids.index(cycle[0]), "dependsOn")
+            refuse(message, "tasks", ids[cycle[0]], "dependsOn")
         self._check_races(ids, order)
         return self
 
-    def _check_races(self, ids: list[str], order: list[str]) -> None:
-        before: dict[str, set[str]] = {}
+    def _check_races(self, ids: dict[str, int], order: list[str]) -> None:
+        before: dict[str, int] = {}  # a bit for each task, since sets would take quadratic room
         for name in order:
-            entry = self.tasks[index := ids.index(name)]
-            before[name] = {name}.union(*(before[each] for each in entry.depends_on))
+            entry = self.tasks[index := ids[name]]
+            before[name] = reduce(or_, (before[each] for each in entry.depends_on), 1 << index)
             for location, source in templates_in(entry.task.written, "tasks", index, "task"):
                 for root, other, *_ in (path for path in template(source).paths if len(path) > 1):
-                    if root == "outputs" and other in ids and other not in before[name]:
+                    if root == "outputs" and other in ids and not before[name] >> ids[other] & 1:
                         refuse(f"to use outputs.{other}, add '{other}' to dependsOn", *location)
 
     def _sorter(self) -> TopologicalSorter[str]:
@@ -76,22 +79,24 @@ class Dag(Group):
     async def run(self, job: Job) -> Outputs:
         tasks, sorter = {each.task.id: each.task for each in self.tasks}, self._sorter()
         sorter.prepare()
-        ready, free = deque[str](), self.concurrent or len(tasks)
+        ready, free = deque(sorter.get_ready()), self.concurrent or len(tasks)
 
-        def begin_ready() -> None:
+        def begin(name: str) -> None:
             nonlocal free
-            ready.extend(sorter.get_ready())
-            while ready and free and job.state in PASSED:
-                free -= 1
-                running.create_task(follow(ready.popleft()))
+            free -= 1
+            running.create_task(follow(name))
 
         async def follow(name: str) -> None:
             nonlocal free
             if await job.sequence([tasks[name]]):
-                free += 1
                 sorter.done(name)
-                begin_ready()
+            free += 1
+            ready.extend(sorter.get_ready())
+            while ready and free:
+                if job.may_begin([tasks[following := ready.popleft()]], job.inside):
+                    begin(following)
 
         async with asyncio.TaskGroup() as running:
-            begin_ready()
+            while ready and free:
+                begin(ready.popleft())
         return None

@@ -39,5 +39,5 @@ class Parallel(Sequential):
     """How many at once. 0 is all."""
 
     async def run(self, job: Job) -> Outputs:
-        await job.each(self.tasks, lambda task: job.sequence([task]), self.concurrent)
+        await job.each((([task], job.inside) for task in self.tasks), job.sequence, self.concurrent)
         return None

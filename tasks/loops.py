@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from ..config.errors import Failure
 from ..config.expressions import as_text, from_json, is_true
 from ..config.model import Duration, Model, Printed, Value, renamed
+from ..config.plugins import Plugin
 from ..engine.runs.contracts import Branch, Group, Outputs, Tasks
-from ..engine.runs.job import Job
+from ..engine.runs.job import Job, Place
 
 MAX_ITEMS = 1_000_000
 
@@ -58,11 +59,12 @@ class ForEach(Group):
         # A value that is repeated runs again, but not beside itself: its outputs have one place.
         turns = {value: asyncio.Lock() for value, count in Counter(values).items() if count > 1}
 
-        async def iterate(item: tuple[int, str]) -> bool:
-            async with turns.get(item[1]) or nullcontext():
-                return await job.sequence(self.tasks, job.inside.repeated(*item))
+        async def iterate(tasks: Sequence[Plugin], place: Place) -> bool:
+            async with turns.get(place.values[-1]) or nullcontext():
+                return await job.sequence(tasks, place)
 
-        await job.each(enumerate(values), iterate, self.concurrency_limit)
+        parts = ((self.tasks, job.inside.repeated(*item)) for item in enumerate(values))
+        await job.each(parts, iterate, self.concurrency_limit)
         return None
 
 

@@ -59,8 +59,7 @@ class Exit(Task):
         state = State.CANCELLED if self.state == "CANCELED" else State(self.state)
         if state is State.FAILED:
             job.walk.fail(job.record, "it ended the run as FAILED")
-        await job.walk.exit(job, state)
-        return None
+        job.walk.exit(job, state)
 
 
 class SetLabels(Task):

@@ -1,6 +1,5 @@
 """The `subflow` task."""
 
-import asyncio
 from functools import partial
 
 from ..config.errors import Failure
@@ -36,17 +35,23 @@ class Subflow(Task):
     transmit_failed: bool = True
     """End as it ends. Otherwise, succeed whatever becomes of it."""
 
+    @property
+    def flow_name(self) -> str:
+        return flow_name(self.namespace, self.flow_id)
+
     async def run(self, job: Job) -> Outputs:
-        id = await self._child(job)
+        id = await job.executor.patiently(lambda: self._child(job))
         job.output({"executionId": id})
         if not self.wait:
             return None
-        try:
-            child = await job.executor.ended(id, reveal=True)
-        except asyncio.CancelledError:
-            if not job.walk.abandoned:
-                await job.executor.kill(id)
-            raise
+        job.walk.save(job.record)
+        if await job.executor.patiently(lambda: job.executor.is_deadlocked(id, self.flow_name)):
+            raise Failure(
+                f"it would wait for ever: every place under the concurrency limit of "
+                f"{self.flow_name} is held by a run that waits for this one"
+            )
+        child = await job.executor.ended(id, reveal=True)
+        job.record.awaits = None
         job.output({"state": child.state.value, "outputs": child.outputs})
         if self.transmit_failed and child.state not in PASSED:
             why = f": {child.error}" if child.error else ""
@@ -60,13 +65,15 @@ class Subflow(Task):
         memo, store, attempt = job.record.memo, job.store, len(job.record.attempts)
         id: str = memo.get("child") or new_run_id()
         child = await store.read(partial(runs.find, id=id))
+        job.record.awaits = id if self.wait else None
         if child is None:
             job.remember(child=id, attempt=attempt)
             await job.executor.start(await self._new_run(job, id))
             return id
+        job.executor.take(child.flow)
         # A later attempt restarts it, so that the tasks which it has finished do not run again.
-        if memo["attempt"] != attempt:
-            await job.executor.ended(id)
+        if self.wait and memo["attempt"] != attempt:
+            child = await job.executor.ended(id)
             job.remember(attempt=attempt, restarts=child.restarts + 1)
             await job.durable()
         if child.restarts < memo.get("restarts", 0):
@@ -77,14 +84,12 @@ class Subflow(Task):
     async def _new_run(self, job: Job, id: str) -> Run:
         if job.run.depth >= MAX_DEPTH:
             raise Failure(f"subflows are nested {MAX_DEPTH} deep; does a flow start itself?")
-        graph = await job.executor.current(flow_name(self.namespace, self.flow_id))
+        graph = await job.executor.current(self.flow_name)
         if graph.flow.disabled:
             raise Failure(f"the flow {graph.flow.name} is disabled")
-        if graph.flow.name == job.run.flow and graph.flow.concurrency and self.wait:
-            raise Failure("a flow with a concurrency limit could wait for ever for itself")
         labels = (job.run.labels if self.inherit_labels else {}) | self.labels
         run = await in_thread(Starter(job.executor, graph).new_run, self.inputs, labels, id)
-        run.parent, run.depth = job.run.id, job.run.depth + 1
+        run.parent, run.awaited, run.depth = job.run.id, self.wait, job.run.depth + 1
         run.trigger = {
             "executionId": job.run.id,
             "namespace": job.flow.namespace,

@@ -22,10 +22,12 @@ class Log(Task):
     """One line or several."""
     level: Level = "INFO"
     """How serious it is."""
+    log_level: Level = "TRACE"
+    """The least that is kept of its log."""
 
     async def run(self, job: Job) -> Outputs:
         for line in self.message:
-            job.walk.log(line, self.level, job.record)
+            job.log(line, self.level)
         return None
 
 

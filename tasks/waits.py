@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from ..config.errors import Failure
-from ..config.inputs import Input, default_inputs, refuse_repeats, resolve_inputs
+from ..config.inputs import Input, check_inputs, default_inputs, resolve_inputs
 from ..config.model import Duration, renamed
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
@@ -49,7 +49,7 @@ class Pause(Task):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_repeats(self.on_resume, "onResume")
+        check_inputs(self.on_resume, "onResume")
         return self
 
     async def run(self, job: Job) -> Outputs:
@@ -86,4 +86,4 @@ class Pause(Task):
         else:
             job.log(message)
         if self.behavior == "CANCEL":
-            await job.walk.exit(job, State.CANCELLED)
+            job.walk.exit(job, State.CANCELLED)

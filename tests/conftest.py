@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import probe
 import servers
 from harness import Broker, Database, Project, unique
+from headrace.config.plugins import BUILT_IN
 
 
 def running(variable):
@@ -22,6 +24,15 @@ def project(tmp_path):
     project = Project(tmp_path / "project")
     yield project
     project.close()
+
+
+@pytest.fixture
+def with_probe(project, monkeypatch):
+    """The task `probe`: in this process, and as an entry point for the project's commands."""
+    monkeypatch.setitem(BUILT_IN["task"], "probe", probe.PATH)
+    project.write("probe.py", Path(probe.__file__).read_text())
+    project.write("probe-1.dist-info/METADATA", "Name: probe\nVersion: 1\n")
+    project.write("probe-1.dist-info/entry_points.txt", f"[headrace.tasks]\nprobe = {probe.PATH}")
 
 
 @pytest.fixture

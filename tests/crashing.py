@@ -11,7 +11,9 @@ from headrace.state.store import Store
 
 KILLED = 137
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "headrace.sinks.mysql.writer"])
+_processes.set_forkserver_preload(
+    [__name__, "headrace.sinks.mysql.writer", "headrace.service.attending", "aiokafka", "pytest"]
+)
 
 
 def survives(project, step, action):

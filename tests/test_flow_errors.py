@@ -25,6 +25,34 @@ def trigger(text):
     return f"id: flow\ntriggers:\n  - {text}\npipeline:\n{SINK}"
 
 
+def tasks(*lines, rest=""):
+    """A flow with these tasks from line 3 on."""
+    return "id: flow\ntasks:\n" + "".join(f"  - {line}\n" for line in lines) + rest
+
+
+def says(text, id="a"):
+    return f'{{id: {id}, type: return, format: "{text}"}}'
+
+
+def dag(*entries):
+    """A flow with these entries of a dag from line 6 on."""
+    return tasks("id: d\n    type: dag\n    tasks:" + "".join(f"\n      - {e}" for e in entries))
+
+
+def inputs(*entries):
+    """A flow with these inputs from line 5 on."""
+    return tasks(says("x"), rest="inputs:\n" + "".join(f"  - {each}\n" for each in entries))
+
+
+def default(values, key="pluginDefaults", forced="false"):
+    """A flow with this default on line 8."""
+    return tasks(
+        "{id: a, type: io.kestra.plugin.core.log.Log, message: x}",
+        rest=f"{key}:\n  - type: io.kestra.plugin.core\n    forced: {forced}\n"
+        f"    values:\n      {values}",
+    )
+
+
 def table(connection):
     return stage(f"{{type: mysql, table: t, connection: {connection}}}")
 
@@ -104,7 +132,7 @@ MISTAKES = {
     "bare expression last": (stage("{type: csv, path: x/{{ secret('K') }}}"), 5, "put quotes"),
     "unclosed expression": (trigger("""{type: webhook, key: "{{ secret('K') }"}"""), 3, "closed"),
     "event in a sink": (stage('{type: csv, path: "{{ trigger.x }}"}'), 5, "only secret('NAME')"),
-    "filter": (stage('{type: file, path: "{{ inputs.x | upper }}"}'), 5, "cannot evaluate"),
+    "filter": (stage('{type: file, path: "{{ inputs.x | uper }}"}'), 5, "did you mean"),
     "bare comma": (stage("{type: sql, query: select a, b from rows}"), 5, "with a comma"),
     "bad SQL": (stage("type: sql\n    query: selct * from rows"), 6, "query: "),
     "SQL that writes": (stage("{type: sql, query: drop table rows}"), 5, "SELECT"),
@@ -112,9 +140,51 @@ MISTAKES = {
     "unknown connection": (table("shop"), 5, "headrace.yaml has no connection 'shop'"),
     "no sink": (HEAD + "  - {type: sql, query: from rows}", 4, "no sink"),
     "no trigger": ("id: flow\npipeline:\n" + SINK, 2, "no input"),
-    "tasks": ("id: a\nnamespace: b\nlabels: {}\ntasks:\n  - id: c", 4, "'tasks' are not supported"),
-    "empty file": ("", 1, "a flow has the keys"),
-    "list": ("- id: flow", 1, "a flow has the keys"),
+    "tasks": ("id: a\nnamespace: b\nlabels: {}\ntasks:\n  - id: c", 5, "a task needs a 'type'"),
+    "same task id": (tasks(says("x"), says("y")), 4, "two tasks have the id 'a'"),
+    "missing task": (tasks(says("{{ outputs.b.value }}")), 3, "the flow has no task 'b'"),
+    "later task": (tasks(says("{{ outputs.b.value }}"), says("x", "b")), 3, "runs after this one"),
+    "later task in a group": (
+        tasks(
+            says("{{ outputs.b.value }}"), f"{{id: g, type: parallel, tasks: [{says('', 'b')}]}}"
+        ),
+        3,
+        "runs after this one",
+    ),
+    "missing input": (tasks(says("{{ inputs.day }}")), 3, "inputs.day is not declared"),
+    "missing variable": (tasks(says("{{ vars.day }}")), 3, "vars.day is not declared"),
+    "misspelled root": (tasks(says("{{ output.a }}")), 3, "did you mean 'outputs'?"),
+    "cycle": (
+        dag(f"{{task: {says('')}, dependsOn: [b]}}", f"{{task: {says('', 'b')}, dependsOn: [a]}}"),
+        6,
+        "wait for each other: a -> b -> a",
+    ),
+    "missing dependency": (dag(f"{{task: {says('')}, dependsOn: [b]}}"), 6, "has no task 'b'"),
+    "race": (
+        dag(f"{{task: {says('')}}}", f"{{task: {says('{{ outputs.a.value }}', 'b')}}}"),
+        7,
+        "add 'a' to dependsOn",
+    ),
+    "same id in a dag": (dag(*[f"{{task: {says('')}}}"] * 2), 7, "two tasks have the id 'a'"),
+    "unknown Kestra type": (
+        tasks("{id: a, type: io.kestra.plugin.aws.s3.Upload}"),
+        3,
+        "no task type 'io.kestra.plugin.aws.s3.Upload'",
+    ),
+    "unknown property": (tasks("{id: a, type: return, workerGroup: x}"), 3, "'workerGroup'"),
+    "endless retry": (tasks("{id: a, type: return, retry: {interval: 1s}}"), 3, "never end"),
+    "wrong default": (inputs("{id: n, type: INT, defaults: x}"), 5, "expected a whole number"),
+    "unknown input type": (inputs("{id: n, type: NUMBER}"), 5, "type: expected 'STRING'"),
+    "same input id": (inputs("{id: n}", "{id: n}"), 6, "two inputs have the id 'n'"),
+    "input in an input": (inputs("{id: n}", "{id: n.m}"), 6, "inside the input 'n'"),
+    "input before its cause": (inputs("{id: n, dependsOn: {inputs: [m]}}"), 5, "no input 'm'"),
+    "output in a default": (inputs('{id: n, defaults: "{{ outputs.a }}"}'), 5, "no variable"),
+    "bad value in a default": (default("level: LOUD"), 8, "level: expected"),
+    "bad key in a default": (default("levle: INFO", "taskDefaults"), 8, "did you mean 'level'?"),
+    "bad name in a default": (default('runIf: "{{ inputs.x }}"'), 8, "inputs.x is not declared"),
+    "bad forced default": (default('message: "{{ x"', forced="true"), 8, "closed"),
+    "empty file": ("", 1, "a flow has an id"),
+    "list": ("- id: flow", 1, "a flow has an id"),
     "huge file": (HEAD + SINK + "#" * 10_000_000, 1, "larger than 256 KiB"),
     "deep nesting": ("id: " + "[" * 100_000, 1, "nested more than 64 deep"),
     "alias to itself": ("id: &a [*a]", 1, "nested more than 64 deep"),
@@ -258,7 +328,7 @@ def test_a_check_reports_every_flow_and_takes_any_path_into_the_project(project,
         status, said = check(path)
         assert status == 2
         assert "csv -> out.csv: exactly once" in said
-        assert "flows/deep/bad.yml:1: 'pipeline' is required" in said
+        assert "flows/deep/bad.yml:1: a flow has either 'pipeline' or 'tasks'" in said
     assert check(good)[0] == check("flows/good.yaml")[0] == 0
     assert check("flows/absent.yaml")[0] == 2
 

@@ -1,22 +1,24 @@
-"""Taking one task from its condition to its last state: rendering, attempts and recovery."""
+"""Taking one task from its condition to its last state: attempts, time-outs and recovery."""
 
 import asyncio
 import logging
 import time
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
 from pydantic import ValidationError
 
 from ...config.errors import Failure, HeadraceError
-from ...config.expressions import ExpressionError, Rendered, from_json, is_true, template, to_json
-from ...config.model import explain, fill_in
-from ...config.secrets import presentable
+from ...config.expressions import ExpressionError, is_true
+from ...config.model import explain
+from ...config.retry import Retry
 from ...state.records import Attempt, State, worst
 from ..persistence import first_cause
 from ..threads import in_thread
 from .contracts import Group, Task
 from .job import Job
+from .logbook import shortened
+from .rendering import rendered
 
 MAX_INTERRUPTIONS = 5
 """The task itself may be what brings the service down."""
@@ -33,7 +35,9 @@ async def perform(job: Job) -> State:
     task, record = job.task, job.record
     if task.disabled:
         return State.SKIPPED
-    if task.run_if is not None and not record.attempts:
+    # Once it has begun, the condition is settled. But a restart begins `finally` afresh.
+    begun = record.attempts and (not job.place.cleanup or job.attempt.restarts == job.run.restarts)
+    if task.run_if is not None and not begun:
         try:
             if not is_true(await job.text(task.run_if)):
                 return State.SKIPPED
@@ -56,42 +60,56 @@ async def _lead(job: Job, group: Group) -> State:
         await _attempt(job)
         record.outcome = job.attempt.state
         job.walk.save(record)
-    return await job.walk.conclude(record.outcome, group.errors, group.cleanup, job.inside)
+    if not (group.errors or group.cleanup):
+        return record.outcome
+    place = replace(job.inside, cleanup=True)
+    if record.outcome is State.FAILED:
+        await job.walk.sequence(group.errors, place)
+    return worst(record.outcome, await job.walk.sequence(group.cleanup, place))
+
+
+def _made(job: Job) -> list[Attempt]:
+    """The attempts that have ended and that count. A restart has its retries afresh."""
+    return [
+        each
+        for each in job.record.attempts
+        if each.restarts == job.run.restarts and each.ended and not each.interrupted
+    ]
 
 
 async def _try(job: Job) -> State:
-    task, record = job.task, job.record
-    retry = task.retry or job.place.retry
-    if task.nature == "works" and record.attempts and job.attempt.ended is None:
+    works, retry = job.task.nature == "works", job.task.retry or job.place.retry
+    if works and job.attempting:
         await _note_interruption(job)
-    while True:
-        made = [each for each in record.attempts if each.restarts == job.run.restarts]
-        counted = [each for each in made if each.ended and not each.interrupted]
-        if made and made[-1].ended and not made[-1].interrupted:
-            if made[-1].state is not State.FAILED:
-                warns = retry and retry.warning_on_retry and len(counted) > 1
-                return worst(made[-1].state, State.WARNING if warns else State.SUCCESS)
-            if record.retry_at is None:
-                wait = retry.wait(len(counted), time.time() - made[0].started) if retry else None
-                if wait is None:
-                    stopped = made[-1].error == INTERRUPTED
-                    job.walk.fail(record, NOT_REPEATED if stopped else made[-1].error or "")
-                    return State.FAILED
-                job.walk.log(f"{made[-1].error}; trying again in {wait:g} s", "WARN", record)
-                record.state, record.retry_at = State.RETRYING, time.time() + wait
-                job.walk.save(record)
-            await asyncio.sleep(record.retry_at - time.time())
-        if task.nature == "works":
-            async with job.executor.worker(job.run.flow):
-                await _attempt(job)
-        else:
+    while not (made := _made(job)) or made[-1].state is State.FAILED:
+        if made and job.attempt is made[-1] and not await _await_retry(job, retry, made):
+            stopped = job.attempt.error == INTERRUPTED
+            job.walk.fail(job.record, NOT_REPEATED if stopped else job.attempt.error or "")
+            return State.FAILED
+        async with job.executor.worker(job.run.flow) if works else nullcontext():
             await _attempt(job)
+    warns = retry and retry.warning_on_retry and len(made) > 1
+    return worst(made[-1].state, State.WARNING if warns else State.SUCCESS)
+
+
+async def _await_retry(job: Job, retry: Retry | None, made: list[Attempt]) -> bool:
+    """False if there is to be no other attempt."""
+    record = job.record
+    if record.retry_at is None:
+        wait = retry.wait(len(made), time.time() - made[0].started) if retry else None
+        if wait is None:
+            return False
+        job.walk.log(f"{made[-1].error}; trying again in {round(wait, 3):g} s", "WARN", record)
+        record.state, record.retry_at = State.RETRYING, time.time() + wait
+        job.walk.save(record)
+    await asyncio.sleep(record.retry_at - time.time())
+    return True
 
 
 async def _note_interruption(job: Job) -> None:
     """An attempt that is `interrupted` is made again, and does not count as one of a retry's."""
     try:
-        repeatable = (await _rendered(job)).repeatable
+        repeatable = (await rendered(job)).repeatable
     except Exception:
         repeatable = False
     attempt, earlier = job.attempt, sum(each.interrupted for each in job.record.attempts)
@@ -104,39 +122,50 @@ async def _note_interruption(job: Job) -> None:
 async def _attempt(job: Job) -> None:
     """Begin an attempt, or go on with the one that is open, and end it."""
     record, walk = job.record, job.walk
-    if not record.attempts or job.attempt.ended is not None:
+    if not job.attempting:
         record.attempts.append(Attempt(time.time(), job.run.restarts))
         record.state, record.retry_at = State.RUNNING, None
         if not isinstance(job.task, Group):
             record.outputs, record.rendered = {}, None
     attempt, job.state = job.attempt, State.SUCCESS
     try:
-        task = await _rendered(job)
+        task = await rendered(job)
         walk.save(record)
         if task.nature == "works":
             await job.durable()
         await _run(job, task)
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
+        if walk.halting or _is_cancelled(error):
+            raise asyncio.CancelledError from None  # whatever its clean-up has raised
         job.state, attempt.error = State.FAILED, reason(error)
         if isinstance(job.task, Group):
             walk.fail(record, attempt.error)
     if job.written:
         await _sync_files(job)
-    attempt.ended, attempt.state = time.time(), job.state
+    walk.end_attempt(record, job.state)
+
+
+def _is_cancelled(error: BaseException) -> bool:
+    """A library may let out a cancellation of its own, which is a failure like any other."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
 
 
 async def _run(job: Job, task: Task) -> None:
     if not task.timeout:
         outputs = await task.run(job)
     else:
-        limit = asyncio.timeout(job.attempt.started + task.timeout - time.time())
+        deadline = job.attempt.started + task.timeout
+        late = Failure(f"it timed out after {task.timeout:g} s")
         try:
-            async with limit:
+            async with (limit := asyncio.timeout(deadline - time.time())):
                 outputs = await task.run(job)
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            raise Failure(f"it timed out after {task.timeout:g} s") from None
+        except Exception:
+            if limit.expired():
+                raise late from None
+            raise
+        if job.state is State.KILLED and time.time() >= deadline:
+            raise late  # a crash came while the time-out was stopping the group's tasks
     if outputs:
         job.output(outputs)
 
@@ -149,50 +178,12 @@ async def _sync_files(job: Job) -> None:
         job.state, job.attempt.error = State.FAILED, reason(error)
 
 
-async def _rendered(job: Job) -> Task:
-    task, record = job.task, job.record
-    if not task.dynamic:
-        return task
-    kept = {key: value for key, value in (record.rendered or {}).items() if key in task.dynamic}
-    due = {key: value for key, value in task.dynamic.items() if key not in kept}
-    variables = job.variables
-    fresh = (
-        await in_thread(_render, due, variables)
-        if task.rendering_blocks
-        else _render(due, variables)
-    )
-    values = {key: _as_rendered(value) for key, value in kept.items()} | fresh
-    if task.nature == "waits":
-        record.rendered = from_json(to_json(values))
-    nested = {
-        key: getattr(task, name)
-        for name in task.nested
-        if (key := type(task).model_fields[name].alias or name) in task.written
-    }
-    loading = replace(job.walk.graph.loading, expressions="rendered")
-    return type(task).model_validate(task.written | nested | values, context=loading)
-
-
-def _render(keys: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-    rendered = {}
-    for key, value in keys.items():
-        try:
-            rendered[key] = fill_in(value, lambda each: Rendered(template(each).render(variables)))
-        except ExpressionError as error:
-            raise Failure(f"{key}: {error}") from None
-    return rendered
-
-
-def _as_rendered(value: Any) -> Any:
-    return Rendered(value) if isinstance(value, str) else value
-
-
 def reason(raised: BaseException) -> str:
     """What a user is told. Our own tracebacks go to the service's log."""
     error = first_cause(raised)
     if isinstance(error, ValidationError):
-        return presentable(explain(error))
+        return shortened(explain(error))
     if isinstance(error, HeadraceError | ExpressionError | OSError):
-        return presentable(str(error) or type(error).__name__)
+        return shortened(str(error) or type(error).__name__)
     log.error("a task failed unexpectedly", exc_info=error)
     return f"it failed with {type(error).__name__}, which is a fault in Headrace; see its log"

@@ -1,6 +1,6 @@
 """A flow's tasks as a tree, checked for what would go wrong in every run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...config.document import Location
@@ -8,18 +8,20 @@ from ...config.errors import suggest
 from ...config.expressions import template
 from ...config.flow import Flow
 from ...config.model import Loading, templates_in
-from ...config.plugins import Plugin
 from ..plan import PlanError, enabled_triggers
 from .contracts import Branch, Group, Task
-from .variables import OF_EVENT, OF_RUN, OF_TASK
+from .variables import OF_EVENT, OF_INPUT, OF_RUN, OF_TASK
 
 
 class Node(NamedTuple):
     task: Task
     location: Location
-    later: frozenset[str]
-    """The tasks that cannot have run by the time it starts."""
+    ranks: dict[Location, int]
+    """Its place in each list around it whose tasks run one after another, and once."""
     lent: frozenset[str]
+
+    def precedes(self, other: "Node") -> bool:
+        return any(other.ranks.get(tasks, 0) > rank for tasks, rank in self.ranks.items())
 
 
 class Graph:
@@ -29,14 +31,18 @@ class Graph:
         """It has one once an executor has stored it."""
         self.triggers = enabled_triggers(flow)
         self.nodes: dict[str, Node] = {}
+        inputs = {each.id.partition(".")[0] for each in flow.inputs}
+        self._declared = {"inputs": inputs, "vars": set(flow.variables)}
         for key, tasks in (
             ("tasks", flow.tasks),
             ("errors", flow.errors),
             ("finally", flow.cleanup),
         ):
-            self._grow(Branch((key,), tasks), (), True, frozenset(), frozenset())
+            self._grow(Branch((key,), tasks), (), True, {}, frozenset())
         for node in self.nodes.values():
             self._check_task(node)
+        for index, each in enumerate(flow.inputs):
+            self._check(each.defaults, ("inputs", index, "defaults"), OF_INPUT)
         for index, output in enumerate(flow.outputs):
             self._check(output.value, ("outputs", index, "value"), OF_RUN)
         for index, trigger in enumerate(flow.triggers):
@@ -48,20 +54,19 @@ class Graph:
         branch: Branch,
         above: Location,
         ordered: bool,
-        later: frozenset[str],
+        ranks: dict[Location, int],
         lent: frozenset[str],
     ) -> None:
-        following = [*_ids(branch.tasks)] if ordered else []
         for index, task in enumerate(branch.tasks):
             assert isinstance(task, Task)
             here = (*above, *branch.location, *(() if branch.single else (index,)))
             if task.id in self.nodes:
                 raise PlanError(f"two tasks have the id '{task.id}'", (*here, "id"))
-            del following[: sum(1 for _ in _ids([task]))]
-            node = self.nodes[task.id] = Node(task, here, later.union(following), lent | task.lends)
+            own = {**ranks, here[:-1]: index} if ordered and not branch.single else ranks
+            node = self.nodes[task.id] = Node(task, here, own, lent | task.lends)
             if isinstance(task, Group):
                 for each in _branches(task):
-                    self._grow(each, here, ordered and task.ordered, node.later, node.lent)
+                    self._grow(each, here, ordered and task.ordered, own, node.lent)
 
     def _check_task(self, node: Node) -> None:
         task = node.task
@@ -69,19 +74,19 @@ class Graph:
             raise PlanError(objection[1], (*node.location, objection[0]))
         children = task.keys_of(task.nested) if isinstance(task, Group) else ()
         own = {k: v for k, v in task.written.items() if k not in (*children, "description")}
-        self._check(own, node.location, OF_TASK | node.lent, node.later)
+        self._check(own, node.location, OF_TASK | node.lent, node)
 
     def _check(
-        self, value: Any, at: Location, known: frozenset[str], later: frozenset[str] = frozenset()
+        self, value: Any, at: Location, known: frozenset[str], node: Node | None = None
     ) -> None:
         for location, source in templates_in(value, *at):
             parsed = template(source)
             for path in sorted(parsed.paths | parsed.optional_paths, key=str):
-                if problem := self._problem(path, path in parsed.paths, known, later):
+                if problem := self._problem(path, path in parsed.paths, known, node):
                     raise PlanError(problem, location)
 
     def _problem(
-        self, path: Sequence[Any], required: bool, known: frozenset[str], later: frozenset[str]
+        self, path: Sequence[Any], required: bool, known: frozenset[str], node: Node | None
     ) -> str | None:
         root, name = path[0], str(path[1]) if len(path) > 1 else None
         if root not in known:
@@ -90,9 +95,9 @@ class Graph:
             )
         if root in ("outputs", "tasks") and name and name not in self.nodes:
             return f"{root}.{name}: the flow has no task '{name}'; {suggest(name, self.nodes)}"
-        if root == "outputs" and required and name in later:
+        if root == "outputs" and required and name and node and node.precedes(self.nodes[name]):
             return f"outputs.{name}: the task '{name}' runs after this one"
-        declared = {"inputs": [each.id for each in self.flow.inputs], "vars": self.flow.variables}
+        declared = self._declared
         if required and root in declared and name and name not in declared[root]:
             return f"{root}.{name} is not declared; {suggest(name, declared[root])}"
         return None
@@ -104,10 +109,3 @@ def _branches(group: Group) -> list[Branch]:
         Branch(("errors",), group.errors),
         Branch(("finally",), group.cleanup),
     ]
-
-
-def _ids(tasks: Sequence[Plugin]) -> Iterator[str]:
-    for task in tasks:
-        yield task.id
-        for branch in _branches(task) if isinstance(task, Group) else ():
-            yield from _ids(branch.tasks)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 MAX_OUTPUT_BYTES = 16 << 20
 MAX_LOG_LINES = 100_000
 MAX_LOG_CHARACTERS = 64 << 20
+BEGUN_AT_ONCE = 100
 RANKS = {level: rank for rank, level in enumerate(get_args(Level))}
 
 
@@ -66,6 +67,10 @@ class Job:
     @property
     def attempt(self) -> Attempt:
         return self.record.attempts[-1]
+
+    @property
+    def attempting(self) -> bool:
+        return bool(self.record.attempts) and self.attempt.ended is None
 
     # Expressions
 
@@ -185,17 +190,28 @@ class Job:
         self.state = worst(self.state, state)
         return state in PASSED
 
-    async def each(
-        self, items: Iterable[T], work: Callable[[T], Awaitable[bool]], at_once: int
-    ) -> None:
-        """Work on items, some at a time. After a failure, those begun finish and no more begin."""
-        waiting = iter(items)
+    def may_begin(self, tasks: Sequence[Plugin], place: Place) -> bool:
+        return self.walk.may_begin(self, tasks[0].id + place.suffix)
 
-        async def worker(first: T) -> None:
-            await work(first)
-            while self.state in PASSED and (more := [*islice(waiting, 1)]):
-                await work(more[0])
+    async def each(
+        self,
+        parts: Iterable[tuple[Sequence[Plugin], Place]],
+        work: Callable[[Sequence[Plugin], Place], Awaitable[bool]],
+        at_once: int,
+    ) -> None:
+        """Work on parts, some at a time. After a failure, those begun finish and no more begin."""
+        waiting = iter(parts)
+        first = [*islice(waiting, at_once or None)]
+        rest = takewhile(lambda part: self.may_begin(*part), waiting)
+
+        async def worker(part: tuple[Sequence[Plugin], Place] | None) -> None:
+            while part:
+                await work(*part)
+                part = next(rest, None)
 
         async with asyncio.TaskGroup() as workers:
-            for item in [*islice(waiting, at_once or None)]:
-                workers.create_task(worker(item))
+            for number, part in enumerate(first, 1):
+                workers.create_task(worker(part))
+                if number % BEGUN_AT_ONCE == 0:  # or the event loop would take them in one turn
+                    await self.room()
+                    await asyncio.sleep(0)

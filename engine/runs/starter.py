@@ -13,8 +13,7 @@ from ...config.secrets import presentable
 from ...state import queue
 from ...state.records import Run, new_run_id
 from ...state.runs import NewRun
-from .. import metrics
-from ..contracts import Condition, Occasion, Trigger
+from ..contracts import Occasion, Trigger
 from .executor import Executor
 from .graph import Graph
 from .variables import iso
@@ -56,16 +55,14 @@ class Starter:
             return run
         variables = self._variables(run)
         try:
-            for each in trigger.conditions:
-                assert isinstance(each, Condition)
-                if not each.holds(variables):
-                    return None
+            if not trigger.conditions_hold(variables):
+                return None
             given, labels = fill_in(
                 [trigger.inputs, trigger.labels], lambda source: template(source).value(variables)
             )
             run.labels |= {name: as_text(value) for name, value in labels.items()}
             run.inputs = resolve_inputs(self.graph.flow.inputs, given, variables)
-        except (HeadraceError, ValueError) as error:
+        except (HeadraceError, ValueError, OSError) as error:
             run.refusal = presentable(f"the trigger '{trigger.name}': {error}")
         return run
 
@@ -92,7 +89,6 @@ class Starter:
             self._counted = time.monotonic()
             found = await self.executor.store.read(lambda database: queue.backlog(database, name))
             self._backlog = found.bytes
-            metrics.QUEUED_RUNS.labels(name).set(found.runs)
         return self._backlog < self.executor.flows.settings.inbox_size
 
     async def room(self) -> None:

@@ -15,7 +15,8 @@ from ...state.files import Files
 from ...state.store import Store
 
 OF_EVENT = frozenset({"flow", "vars", "envs", "labels", "trigger"})
-OF_RUN = OF_EVENT | {"execution", "inputs", "outputs", "tasks", "error"}
+OF_INPUT = OF_EVENT | {"execution", "inputs"}
+OF_RUN = OF_INPUT | {"outputs", "tasks", "error"}
 OF_TASK = OF_RUN | {"task", "taskrun", "parent", "parents"}
 PROJECT_FILES = "files"
 """The folder that stands for Kestra's namespace files."""

@@ -6,27 +6,27 @@ pass over each task that the store says has ended.
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ...config.errors import Failure
 from ...config.expressions import MissingValue, from_json, template, to_json
 from ...config.inputs import convert
 from ...config.model import fill_in
 from ...config.plugins import Plugin
-from ...config.secrets import presentable
 from ...state import runs
 from ...state.notices import Notice
 from ...state.queue import KILL
 from ...state.records import PASSED, LogLine, Run, State, TaskRun, worst
+from ...state.sealing import unseal
 from .. import metrics
 from ..threads import in_thread
 from .attempts import INTERRUPTED, perform, reason
 from .contracts import Level, Task
 from .graph import Graph
 from .job import Job, Place
+from .logbook import Logbook, described
 from .variables import iso
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 100
 """Of runs that start runs."""
-MAX_LINE_CHARACTERS = 64 << 10
-ERROR_LINES = 100
+TASKS, ERRORS, FINALLY = range(3)
 
 
 class Walk:
@@ -44,18 +43,20 @@ class Walk:
     def __init__(self, executor: "Executor", run: Run) -> None:
         self.executor, self.run, self._journal = executor, run, executor.journal
         self.variables: dict[str, Any] = {}
+        self._logbook = Logbook(self._journal, run)
         self._outputs: dict[str, Any] = {}
         self._states: dict[str, Any] = {}
         self._earlier: dict[str, TaskRun] = {}
         """What the store has, until the walk comes to it."""
-        self._errors: deque[LogLine] = deque(maxlen=ERROR_LINES)
-        self._change = self._pauses = 0
-        self._signals: dict[str, Any] = {}
+        self._failing: set[str | None] = set()
+        """The groups in which the store has a failure."""
+        self._pauses = 0
+        self._signals: dict[str, bytes] = {}
         self._signalled = asyncio.Event()
         self._work: asyncio.Task[State] | None = None
         self._verdict: State | None = None
         """Set when the run is ended from outside."""
-        self._exiting: dict[str, State] = {}
+        self._exiting = False
         self.abandoned = False
         """Set before the walk is cancelled, so that it is stored as a crash would leave it."""
 
@@ -72,35 +73,37 @@ class Walk:
     def ending(self) -> bool:
         return self._verdict is not None or self.run.ended is not None
 
-    def deliver(self, address: str, payload: Any) -> None:
+    @property
+    def halting(self) -> bool:
+        """All its tasks are being cancelled."""
+        return self.abandoned or self._exiting or self._verdict is not None
+
+    def deliver(self, address: str, payload: bytes) -> None:
         if address == KILL:
             self.end_as(State.KILLED)
-        self._signals[address] = payload
-        self._signalled.set()
-        self._signalled.clear()
+        elif address not in self._signals:
+            self._signals[address] = payload
+            self._signalled.set()
+            self._signalled.clear()
 
     async def signal(self, address: str, seconds: float | None) -> Any:
         """What a person has sent. One that came while the service was down is in time."""
         async with asyncio.timeout(seconds):
             while address not in self._signals:
                 await self._signalled.wait()
-        return self._signals[address]
+        return from_json(unseal(self._signals[address], reveal=True))
 
     # The run
 
     async def go(self) -> None:
         run = self.run
         try:
-            await self._load()
+            await self.executor.patiently(self._load)
             state = self._verdict or await self._begin()
         except Exception as error:
-            state = State.FAILED
+            state = self._verdict or State.FAILED
             self.fail(None, reason(error))
-        for record in self._earlier.values():
-            if record.ended is None:
-                if record.attempts and record.attempts[-1].ended is None:
-                    record.attempts[-1].error = INTERRUPTED
-                self._close(record, self._verdict or State.FAILED)
+        self._close_leftovers()
         run.ended = time.time()
         if state in PASSED:
             run.error = None
@@ -110,14 +113,26 @@ class Walk:
         await self._journal.durable()
 
     async def _load(self) -> None:
-        run, store = self.run, self.executor.store
+        run, read = self.run, self.executor.store.read
         if run.history:
-            self._change = await store.read(lambda db: runs.last_change(db, run))
-            self._errors += await store.read(lambda db: runs.logs(db, run, levels=["ERROR"]))
-            for record in await store.read(lambda db: runs.task_runs(db, run, reveal=True)):
+            self._logbook.change = await read(partial(runs.last_change, run=run))
+            errors = await read(partial(runs.logs, run=run, levels=["ERROR"]))
+            for record in await read(partial(runs.task_runs, run=run, reveal=True)):
                 self._earlier[record.key] = record
                 self.publish(record)
+                if record.ended and record.state not in PASSED and record.restarts == run.restarts:
+                    self._failing.add(record.parent)
+            self._logbook.errors.clear()
+            self._logbook.errors.extend(errors)
         self.graph = await self.executor.graph_of(run.flow, run.revision)
+
+    def _close_leftovers(self) -> None:
+        """The tasks that were being stopped when a crash came, or that a kill has found down."""
+        for record in self._earlier.values():
+            if record.ended is None:
+                if record.attempts and record.attempts[-1].ended is None:
+                    record.attempts[-1].error = INTERRUPTED
+                self._close(record, State.KILLED)
 
     async def _begin(self) -> State:
         run, flow = self.run, self.graph.flow
@@ -133,45 +148,53 @@ class Walk:
             "labels": run.labels,
             "outputs": self._outputs,
             "tasks": self._states,
-            "errorLogs()": self._error_logs,
+            "errorLogs()": self._logbook.error_logs,
         }
         if run.trigger is not None:
             self.variables["trigger"] = run.trigger
-        if self._errors:
-            self._note_error(self._errors[-1])
-        top = Place(flow.retry)
-        if run.outcome is None:
-            outcome = await self._interruptible(self.sequence(flow.tasks, top))
-            run.outcome = run.outcome or outcome
-            self._journal.save(run)
-        state = run.outcome
-        if (flow.errors or flow.cleanup) and not self._verdict:
-            state = await self._interruptible(self.conclude(state, flow.errors, flow.cleanup, top))
-        if state in PASSED and flow.outputs and not self._verdict:
+        if self._logbook.errors:
+            self.variables["error"] = described(self._logbook.errors[-1])
+        for part, tasks in ((TASKS, flow.tasks), (ERRORS, flow.errors), (FINALLY, flow.cleanup)):
+            due = part != ERRORS or run.outcome is State.FAILED
+            if tasks and due and part >= run.part and not self._verdict:
+                await self._do(part, tasks)
+        if run.outcome in PASSED and flow.outputs and not self._verdict:
             run.outputs = await in_thread(self._flow_outputs)
-        return self._verdict or state
+        return self._verdict or run.outcome
 
-    async def _interruptible(self, work: Coroutine[Any, Any, State]) -> State:
+    async def _do(self, part: int, tasks: Sequence[Plugin]) -> None:
         """In a task of its own, which a kill or an `exit` cancels."""
-        self._work = asyncio.create_task(work)
+        run, place = self.run, Place(self.graph.flow.retry, cleanup=part != TASKS)
+        run.part = part
+        self._work = asyncio.create_task(self.sequence(tasks, place))
         try:
-            return await self._work
+            state = await self._work
+            if not self.halting:
+                self._leave_part(worst(run.outcome, state))
         except asyncio.CancelledError:
-            if self.abandoned or not (ending := self._verdict or self.run.outcome):
+            if self.abandoned or not self.halting:
                 raise
-            return ending
         finally:
-            self._work = None
+            self._work, self._exiting = None, False
 
-    async def exit(self, job: Job | None, state: State) -> None:
-        """Leave `tasks`. The task and its groups end in this state, and all others are killed."""
-        while job:
-            self._exiting[job.record.key], job = state, job.place.parent
-        self.run.outcome = state
+    def _leave_part(self, outcome: State) -> None:
+        self.run.outcome, self.run.part = outcome, self.run.part + 1
         self._journal.save(self.run)
-        assert self._work
-        self._work.cancel()
-        await asyncio.Future()
+
+    def exit(self, job: Job, state: State) -> NoReturn:
+        """Leave `tasks`, `errors` or `finally`. The task and its groups end in this state, in the
+        same commit, and all others are killed."""
+        if not self.halting:
+            assert self._work
+            self._exiting = True
+            self.run.error = self.run.error or job.record.error
+            self._leave_part(state)
+            above: Job | None = job
+            while above:
+                self._close(above.record, state)
+                above = above.place.parent
+            self._work.cancel()
+        raise asyncio.CancelledError
 
     def _flow_outputs(self) -> dict[str, Any]:
         outputs = {}
@@ -225,49 +248,72 @@ class Walk:
                 break
         return state
 
-    async def conclude(
-        self, outcome: State, errors: Sequence[Plugin], cleanup: Sequence[Plugin], place: Place
-    ) -> State:
-        if errors or cleanup:
-            place = replace(place, cleanup=True)
-            if outcome is State.FAILED:
-                await self.sequence(errors, place)
-            outcome = worst(outcome, await self.sequence(cleanup, place))
-        return outcome
+    def may_begin(self, group: Job, key: str) -> bool:
+        """After a failure in a group, only what has begun goes on, whatever order a resumed walk
+        finds them in."""
+        if group.state in PASSED and group.record.key not in self._failing:
+            return True
+        record = self._earlier.get(key)
+        return record is not None and (
+            record.restarts == self.run.restarts or record.state in PASSED
+        )
 
     async def _step(self, task: Task, place: Place) -> State:
         await self.executor.breathe()
-        key, restarts = task.id + place.suffix, self.run.restarts
-        parent = place.parent.record.key if place.parent else None
-        record = self._earlier.pop(key, None) or TaskRun(
-            key, task.id, time.time(), parent, place.values, restarts=restarts
-        )
-        if record.ended is not None:
-            if record.restarts == restarts or (record.state in PASSED and not place.cleanup):
-                return record.state
-            record.restarts, record.state, record.created = restarts, State.RUNNING, time.time()
-            record.ended = record.outcome = record.retry_at = None
-        try:
-            state = await perform(Job(self, task, record, place))
-        except asyncio.CancelledError:
-            if not self.abandoned:
-                self._close(record, self._exiting.get(key, State.KILLED))
-            raise
-        self._close(record, state)
-        return state
+        if self.halting:
+            raise asyncio.CancelledError
+        record = self._record(task, place)
+        if record.ended is None:
+            try:
+                self._close(record, await perform(Job(self, task, record, place)))
+            except asyncio.CancelledError:
+                if not self.abandoned:
+                    self._close(record, State.KILLED)
+                raise
+        if record.state is State.FAILED:  # the first failure is the cause, not those in `errors`
+            above = place.parent.record if place.parent else self.run
+            above.error = above.error or record.error
+        return record.state
+
+    def _record(self, task: Task, place: Place) -> TaskRun:
+        """As the store has it. It is open if the task is to run."""
+        run, key, now = self.run, task.id + place.suffix, time.time()
+        record = self._earlier.pop(key, None)
+        if record is None or record.values != place.values:  # `restart --latest` may change a list
+            parent = place.parent.record.key if place.parent else None
+            record = TaskRun(key, task.id, now, parent, place.values)
+        elif record.restarts == run.restarts or (record.state in PASSED and not place.cleanup):
+            return record
+        else:
+            record.state, record.created = State.RUNNING, now
+            record.ended = record.outcome = record.retry_at = record.error = None
+            if place.cleanup:
+                record.memo = {}
+            if place.cleanup or record.revision != run.revision:
+                record.rendered = None
+        record.restarts, record.revision = run.restarts, run.revision
+        return record
+
+    def end_attempt(self, record: TaskRun, state: State) -> None:
+        if record.attempts and (attempt := record.attempts[-1]).ended is None:
+            attempt.ended, attempt.state = time.time(), state
+        if record.awaits:
+            self._journal.kill(record.awaits)
+            record.awaits = None
 
     def _close(self, record: TaskRun, state: State) -> None:
+        if record.ended is not None:
+            return
+        self.end_attempt(record, state)
         record.state, record.ended, record.retry_at = state, time.time(), None
-        if record.attempts and (attempt := record.attempts[-1]).ended is None:
-            attempt.ended, attempt.state = record.ended, state
         if state in PASSED:
-            record.rendered = None
+            record.rendered = record.error = None
         self.publish(record)
         self.save(record)
         metrics.TASK_RUNS.labels(self.run.flow, record.task, state.value).inc()
 
     def save(self, record: TaskRun) -> None:
-        record.change = self._change = self._change + 1
+        record.change = self._logbook.next_change()
         self._journal.save_task(self.run, record)
 
     def publish(self, record: TaskRun) -> None:
@@ -279,39 +325,15 @@ class Walk:
     # Its log
 
     def log(self, message: str, level: Level, record: TaskRun | None) -> LogLine:
-        text = presentable(message)
-        if len(text) > MAX_LINE_CHARACTERS:
-            text = f"{text[:MAX_LINE_CHARACTERS]}… ({len(text):,} characters)"
-        self._change += 1
-        about = (record.key, len(record.attempts)) if record else ("", 0)
-        line = LogLine(self._change, *about, time.time(), level, text)
-        self._journal.log(self.run, line)
-        if level == "ERROR":
-            self._errors.append(line)
-        return line
+        return self._logbook.write(message, level, record)
 
     def fail(self, record: TaskRun | None, message: str) -> None:
         line = self.log(message, "ERROR", record)
-        self._note_error(line)
-        if self.run.outcome in (None, *PASSED):  # what fails in `errors` must not hide the cause
-            self.run.error = f"{line.task}: {line.message}" if record else line.message
-            self._journal.save(self.run)
-
-    def _note_error(self, line: LogLine) -> None:
-        self.variables["error"] = _described(line)
-
-    def _error_logs(self) -> list[dict[str, Any]]:
-        return [*map(_described, [*self._errors])]
-
-
-def _described(line: LogLine) -> dict[str, Any]:
-    task = line.task.partition("[")[0]
-    return {
-        "taskId": task,
-        "level": line.level,
-        "message": line.message,
-        "timestamp": iso(line.time),
-    }
+        self.variables["error"] = described(line)
+        if record:
+            record.error = record.error or f"{record.key}: {line.message}"
+        else:
+            self.run.error = self.run.error or line.message
 
 
 def _put(tree: dict[str, Any], record: TaskRun, value: Mapping[str, Any]) -> None:
