@@ -4,7 +4,7 @@ import ipaddress
 import ssl
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
@@ -28,6 +28,8 @@ SSL_MODES = {
 
 class Connection(Model):
     """A URL, or these keys. All but `url` can also follow the URL, as in `?tls=off`."""
+
+    needs_database: ClassVar[bool] = True
 
     url: str = Field(repr=False)
     """`mysql://user:password@host:port/database`, or `kafka://host:port,host:port`."""
@@ -71,7 +73,7 @@ class Connection(Model):
             )
         if self.kind == "mysql" and len(self.addresses) > 1:
             raise ValueError("a MySQL URL names one host")
-        if self.kind == "mysql" and not self.database:
+        if self.kind == "mysql" and self.needs_database and not self.database:
             raise ValueError(f"the URL names no database; expected {EXAMPLES['mysql']}")
         if self.kind == "kafka" and any(self.login):
             raise ValueError("Kafka logins (SASL) are not supported")

@@ -92,6 +92,8 @@ def find_header(start: bytes, options: ReadOptions, default: str) -> Header | No
         if cut_off or sample.problem:
             raise sample.problem or _too_far(line)
         return None
+    if options.headless:
+        return Header(_numbered(sample.width, line), sample.separator, hints)
     row = _header_row(sample.rows) if guessing else sample.rows[0]
     if not separator and _is_padded(row.fields):
         sample = _Sample(start, f"{sample.separator} ", line)
@@ -101,6 +103,9 @@ def find_header(start: bytes, options: ReadOptions, default: str) -> Header | No
 
 def own_header(start: bytes, options: ReadOptions, dialect: Dialect) -> Header:
     """Of a file that the `csv` sink wrote."""
+    if options.headless:
+        width = len(next(_rows(start, dialect.separator, 1)).fields) or 1
+        return Header(_numbered(width, 1), dialect.separator, 0)
     if not dialect.header:
         if not options.header:
             raise Unreadable(1, "the file was written without a header; set header to its columns")
@@ -111,6 +116,10 @@ def own_header(start: bytes, options: ReadOptions, dialect: Dialect) -> Header:
     names = cells.texts(_checked(row.fields or [""], row.line))
     names = formulas.unguard(names) if dialect.guarded else names
     return Header(tuple(names.to_pylist()), dialect.separator, row.last_line)
+
+
+def _numbered(width: int, line: int) -> tuple[str, ...]:
+    return _checked([str(number) for number in range(1, width + 1)], line)
 
 
 def _too_far(line: int) -> Unreadable:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from io import BytesIO
 from json.encoder import encode_basestring
 from typing import IO, Any
 
@@ -56,6 +57,17 @@ def load(file: IO[bytes], longest: int = MAX_RECORD_BYTES) -> Iterator[Any]:
     except _BAD_ION as error:
         cause = str(error).strip().removeprefix("IERR_").replace("_", " ").lower()
         raise Unreadable(count + 1, f"not Ion ({cause})") from None
+
+
+def loads(line: bytes) -> Any:
+    """The one value in a line. Raises `ValueError`."""
+    try:
+        values = list(load(BytesIO(line), len(line) + 4096))
+    except Unreadable as error:
+        raise ValueError(error.cause) from None
+    if len(values) != 1:
+        raise ValueError(f"expected one value on the line, got {len(values)}")
+    return values[0]
 
 
 def spell(value: Any) -> str:

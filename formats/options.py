@@ -2,13 +2,13 @@
 
 import codecs
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
 from ..config.model import Model
 
-Format = Literal["json", "jsonl", "csv", "tsv", "text", "bytes"]
+Format = Literal["json", "jsonl", "csv", "tsv", "ion", "text", "bytes"]
 
 MAX_RECORD_BYTES = 16 << 20
 BY_SUFFIX: dict[str, Format] = {
@@ -18,6 +18,7 @@ BY_SUFFIX: dict[str, Format] = {
     "csv": "csv",
     "tsv": "tsv",
     "tab": "tsv",
+    "ion": "ion",
 }
 BY_MEDIA_TYPE: dict[str, Format] = {
     "application/json": "json",
@@ -75,10 +76,14 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 Separator = Annotated[str, AfterValidator(_separator)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
 ColumnNames = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class ReadOptions(Model):
+    headless: ClassVar[bool] = False
+    """CSV has no header line, and its columns are numbered."""
+
     format: Format | None = None
     """By default Kafka values are `json`, and the name or `Content-Type` decides elsewhere.
     `text` and `bytes` give one field, `value`."""
@@ -91,5 +96,5 @@ class ReadOptions(Model):
     """Lines above the CSV header. By default, a title with an empty row below it is skipped."""
     null_marker: str | None = None
     """The unquoted CSV text that means NULL. By default that is an empty field."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    encoding: Encoding | None = None
     """Such as `utf-16` or `cp1252`. By default UTF-8."""

@@ -15,6 +15,7 @@ from ..engine.messages import Decoder, Extra, Messages, Position
 from .csv import CsvDecoder
 from .csv_header import SAMPLE_BYTES, find_header, own_header
 from .csv_records import split_records
+from .ion_rows import IonDecoder, split_ion
 from .json import BAD_JSON, JsonDecoder, array_items, explain
 from .json_values import split_values
 from .lines import TOO_LONG, peek, skip_lines, split_lines
@@ -72,6 +73,10 @@ def _read(
         if len(data := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
             raise Unreadable(1, TOO_LONG)
         yield Records(PlainDecoder(kind), [data], [1])
+        return
+    if kind == "ion":
+        for part in split_ion(stream, _utf8_chunks(stream, None)):
+            yield _without_blanks(Records(IonDecoder(), *part), b" \t")
         return
     start, chunks = peek(_utf8_chunks(stream, None if ours else options.encoding), SAMPLE_BYTES)
     if ours and kind in (None, "csv", "tsv"):

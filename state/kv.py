@@ -10,11 +10,13 @@ from .sealing import seal, unseal
 ALIVE = "(expires IS NULL OR expires > ?)"
 
 
-def get(database: Connection, namespace: str, key: str) -> Any:
-    """Raises KeyError."""
+def get(database: Connection, namespace: str, key: str, inherit: bool = False) -> Any:
+    """With `inherit`, `a.b` also sees the keys of `a`. Raises KeyError."""
     query = f"SELECT value FROM key_values WHERE namespace = ? AND key = ? AND {ALIVE}"
     if row := database.execute(query, (namespace, key, time.time())).fetchone():
         return from_json(unseal(row[0], reveal=True))
+    if inherit and "." in namespace:
+        return get(database, namespace.rpartition(".")[0], key, inherit)
     raise KeyError(key)
 
 

@@ -117,7 +117,7 @@ def test_any_statement_streams_exactly_and_runs_once(db):
         client = Client(TypeAdapter(MySqlConnection).validate_python(db.url), 60)
 
         async def first_column(sql):
-            parts = [results._to_rows(*part) async for part in client.stream(sql, 1)]
+            parts = [results.to_rows(*part) async for part in client.stream(sql, 1)]
             return [v for p in parts for v in next(iter(p.columns.values())).values.to_pylist()]
 
         assert await first_column("CALL p()") == ["16777216"]

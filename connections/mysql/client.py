@@ -5,7 +5,7 @@ import re
 import ssl
 import struct
 import time
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -84,8 +84,13 @@ def literal(value: str) -> str:
     return f"'{escape_string(value)}'"
 
 
+async def _in_packets(data: memoryview) -> AsyncIterator[memoryview]:
+    for start in range(0, len(data), UPLOAD_PACKET_BYTES):
+        yield data[start : start + UPLOAD_PACKET_BYTES]
+
+
 class _Driver(aiomysql.Connection):  # type: ignore[misc]
-    upload: memoryview | None = None
+    upload: AsyncIterator[bytes | memoryview] | None = None
     _statement = b""
     """The id of the one prepared statement that the server keeps for us."""
 
@@ -96,24 +101,24 @@ class _Driver(aiomysql.Connection):  # type: ignore[misc]
         await super()._request_authentication()
 
     async def _read_packet(self, *packet_type: Any) -> Any:
-        """Answer LOAD DATA LOCAL from memory, whatever file the server names."""
+        """Answer LOAD DATA LOCAL with `upload`, whatever file the server names."""
         packet = await super()._read_packet(*packet_type)
         if self.upload is None or not packet.is_load_local_packet():
             return packet
-        data, self.upload = self.upload, None
-        for start in range(0, len(data), UPLOAD_PACKET_BYTES):
-            self.write_packet(data[start : start + UPLOAD_PACKET_BYTES])
+        parts, self.upload = self.upload, None
+        async for part in parts:
+            self.write_packet(part)
             await self._writer.drain()
         self.write_packet(b"")
         return await super()._read_packet()
 
-    async def start_exactly(self, sql: str) -> bool:
+    async def start(self, sql: str, exactly: bool) -> bool:
         """Start a statement, and say whether its rows come in the binary protocol.
 
         As text, a FLOAT has only six digits. Preparing tells what a result holds without running
         anything, though not for the likes of CALL.
         """
-        kinds = await self._prepare(sql)
+        kinds = await self._prepare(sql) if exactly else None
         if kinds is None or (kinds and FIELD_TYPE.FLOAT not in kinds):
             await self.query(sql, unbuffered=True)
             return False
@@ -159,7 +164,9 @@ class _Driver(aiomysql.Connection):  # type: ignore[misc]
 class Client:
     """It connects on first use, and after `close`. It never reconnects by itself."""
 
-    def __init__(self, server: Connection, idle_seconds: int) -> None:
+    flags = CLIENT.LOCAL_FILES | CLIENT.MULTI_STATEMENTS
+
+    def __init__(self, server: Connection, idle_seconds: int | None) -> None:
         self.server = server
         self._idle_seconds = idle_seconds
         self._driver: _Driver | None = None
@@ -182,7 +189,7 @@ class Client:
     async def run(
         self,
         sql: str | bytes,
-        upload: memoryview | None = None,
+        upload: memoryview | AsyncIterator[bytes] | None = None,
         seconds: float | None = STATEMENT_SECONDS,
     ) -> list[Result]:
         """One result for each statement."""
@@ -190,7 +197,7 @@ class Client:
         results = []
         with self._failures():
             async with asyncio.timeout(seconds):
-                driver.upload = upload
+                driver.upload = _in_packets(upload) if isinstance(upload, memoryview) else upload
                 await driver.query(sql)
                 while True:
                     last = driver._result
@@ -205,7 +212,7 @@ class Client:
         return (await self.run(sql))[-1].rows
 
     async def stream(
-        self, sql: str, max_bytes: int
+        self, sql: str, max_bytes: int, exactly: bool = True
     ) -> AsyncGenerator[tuple[list[Any], list[bytes]], None]:
         """One statement's fields and rows, in parts, as the server sends them.
 
@@ -214,7 +221,7 @@ class Client:
         driver = self._driver or await self._connect()
         with self._failures():
             async with asyncio.timeout(self._idle_seconds):
-                binary = await driver.start_exactly(sql)
+                binary = await driver.start(sql, exactly)
             first = driver._result
             while driver._result.unbuffered_active or driver._result.has_next:
                 async with asyncio.timeout(self._idle_seconds):
@@ -231,34 +238,37 @@ class Client:
             port=port,
             user=user,
             password=password.encode().decode("latin-1"),  # aiomysql encodes it as latin-1
-            db=self.server.database,
+            db=self.server.database or None,
             charset="utf8mb4",
             conv={},
             autocommit=None,
-            client_flag=CLIENT.LOCAL_FILES,
             ssl=self.server.ssl_context(),
             program_name="headrace",
         )
-        idle = self._idle_seconds
+        driver.client_flag = driver.client_flag & ~CLIENT.MULTI_STATEMENTS | self.flags
         try:
             with self._failures():
                 async with asyncio.timeout(CONNECT_SECONDS):
                     await driver._connect()
-            ((packet, infile, version),) = await self.rows(
-                f"SET NAMES utf8mb4, time_zone='+00:00', sql_mode='{SQL_MODE}', sql_notes=1, "
-                "sql_safe_updates=0, autocommit=1, completion_type=0, "
-                "sql_select_limit=18446744073709551615, "
-                f"wait_timeout={idle}, net_read_timeout={idle}, net_write_timeout={idle}, "
-                f"innodb_lock_wait_timeout={LOCK_SECONDS}, lock_wait_timeout={LOCK_SECONDS};"
-                "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;"
-                "SELECT @@max_allowed_packet, @@local_infile, @@version"
-            )
+            await self._set_up()
         except BaseException:
             self.close()
             raise
+        return driver
+
+    async def _set_up(self) -> None:
+        idle = self._idle_seconds
+        ((packet, infile, version),) = await self.rows(
+            f"SET NAMES utf8mb4, time_zone='+00:00', sql_mode='{SQL_MODE}', sql_notes=1, "
+            "sql_safe_updates=0, autocommit=1, completion_type=0, "
+            "sql_select_limit=18446744073709551615, "
+            f"wait_timeout={idle}, net_read_timeout={idle}, net_write_timeout={idle}, "
+            f"innodb_lock_wait_timeout={LOCK_SECONDS}, lock_wait_timeout={LOCK_SECONDS};"
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+            "SELECT @@max_allowed_packet, @@local_infile, @@version"
+        )
         self.max_packet, self.local_infile = int(packet), infile in ("1", "ON")
         self.mariadb = "MariaDB" in version
-        return driver
 
     @contextmanager
     def _failures(self) -> Iterator[None]:

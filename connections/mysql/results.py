@@ -1,7 +1,7 @@
 """A query's result as rows. Each value is the exact text of what the server holds."""
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from ...config.types import ColumnType
 from ...engine import cells
 from ...engine.conform import parse_moments
 from ...engine.contracts import BadData
+from ...engine.native import from_arrow
 from ...engine.rows import Column, Rows
 from ...engine.threads import in_thread
 from .client import Client
@@ -51,17 +52,26 @@ async def read_query(
         await client.run("SET SESSION TRANSACTION READ ONLY")
         async with aclosing(client.stream(sql, PART_BYTES)) as parts:
             async for fields, packets in parts:
-                yield await in_thread(_to_rows, fields, packets), packets
+                yield await in_thread(to_rows, fields, packets), packets
         await client.quit()
     finally:
         client.close()
 
 
-def _to_rows(fields: Sequence[Any], packets: list[bytes]) -> Rows:
+def to_rows(
+    fields: Sequence[Any],
+    packets: list[bytes],
+    zone: str | None = "UTC",
+    null_zero_dates: bool = False,
+) -> Rows:
+    """`zone` is the session's. Where that is not known, a TIMESTAMP is a local time."""
     names = [field.name for field in fields]
     if len(set(names)) < len(names):
         raise BadData(f"the query gives two columns the name '{max(names, key=names.count)}'")
-    columns = dict(zip(names, map(_column, fields, cells_by_field(fields, packets)), strict=True))
+    columns = {
+        field.name: _column(field, raw, zone, null_zero_dates)
+        for field, raw in zip(fields, cells_by_field(fields, packets), strict=True)
+    }
     return Rows.of(columns, len(packets), header=True)
 
 
@@ -76,7 +86,7 @@ def _type_of(field: Any) -> ColumnType:
     )
 
 
-def _column(field: Any, raw: list[bytes | None]) -> Column:
+def _column(field: Any, raw: list[bytes | None], zone: str | None, null_zero_dates: bool) -> Column:
     kind = _type_of(field)
     if kind is types.BINARY:
         return Column(cells.from_bytes(raw), kind)
@@ -87,9 +97,21 @@ def _column(field: Any, raw: list[bytes | None]) -> Column:
         return Column.from_json(pc.ascii_trim_whitespace(values))
     if field.flags & FLAG.ZEROFILL and kind.kind in types.NUMERIC:
         values = pc.replace_substring_regex(values, r"^0+(\d)", r"\1")
-    if kind.kind in ("date", "timestamp", "timestamptz"):
-        return _moments(values, kind, has_fraction=bool(field.scale))
-    return Column(values, kind)
+    if kind.kind not in ("date", "timestamp", "timestamptz"):
+        return Column(values, kind)
+    if null_zero_dates:
+        values = pc.if_else(pc.starts_with(values, "0000-00-00"), cells.text(None), values)
+    if kind is types.TIMESTAMPTZ and zone != "UTC":
+        return _instants(_moments(values, types.TIMESTAMP, bool(field.scale)), zone)
+    return _moments(values, kind, bool(field.scale))
+
+
+def _instants(local: Column, zone: str | None) -> Column:
+    if zone and local.type is types.TIMESTAMP:
+        # In the hour that a clock repeats, the instant is not known, and must not be guessed.
+        with suppress(pa.ArrowInvalid):
+            return from_arrow(pc.assume_timezone(local.values.cast(pa.timestamp("us")), zone))
+    return local
 
 
 def _moments(values: pa.Array, kind: ColumnType, has_fraction: bool) -> Column:

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...config.errors import Halt, Outage
+from ...formats.csv_encode import Encoder
 from ...formats.csv_header import SAMPLE_BYTES, find_header
 from ...formats.csv_records import split_records
 from ...formats.options import ReadOptions, Unreadable
 from . import CsvSink
-from .encode import Encoder
 
 TAIL_BYTES = 4096
 CHUNK_BYTES = 1 << 20

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from ...config.errors import Halt
 from ...engine.rows import Faults, Rows, find_name
+from ...formats.csv_encode import Encoder, Lines, Style
 from ...formats.sidecar import Dialect
 from . import CsvSink, Rotation
-from .encode import Encoder, Lines
 from .fields import Matcher
 from .partitions import by_folder, folders_of
 from .parts import Folder, Part
@@ -27,7 +27,15 @@ class Target:
 
     def __init__(self, sink: CsvSink) -> None:
         self._sink = sink
-        self.encoder, self.matcher = Encoder(sink), Matcher(sink)
+        style = Style(
+            sink.field_separator,
+            "\r\n" if sink.line_end == "crlf" else "\n",
+            sink.header,
+            sink.quote,
+            sink.null_marker,
+            sink.guard_formulas,
+        )
+        self.encoder, self.matcher = Encoder(style), Matcher(sink)
         self._folder = Folder(sink, self.encoder)
         self._files = Transaction(self._folder)
         self.sidecar = self._files.sidecar

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ...config.errors import Halt
+from ...formats.csv_encode import Lines
 from ...formats.sidecar import Sidecar, segment_name, sync_folder
-from .encode import Lines
 from .parts import Folder, Part
 
 WHOLE = ""

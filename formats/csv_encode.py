@@ -3,14 +3,25 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...engine import cells
-from ...engine.rows import Column, Rows
-from ...formats import formulas
-from . import CsvSink
+from ..engine import cells
+from ..engine.rows import Column, Rows
+from . import formulas
+
+PLAIN_DECIMAL = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+
+
+class Style(NamedTuple):
+    separator: str
+    line_end: str
+    header: bool
+    quote: Literal["minimal", "all", "nonNumeric"]
+    null_marker: str
+    guard_formulas: bool
 
 
 @dataclass(frozen=True)
@@ -60,18 +71,17 @@ class Lines:
 
 
 class Encoder:
-    def __init__(self, sink: CsvSink) -> None:
-        self._sink = sink
-        self.separator = sink.field_separator
-        self.line_end = b"\r\n" if sink.line_end == "crlf" else b"\n"
-        self.null_cell = (self.separator + sink.null_marker).encode()
+    def __init__(self, style: Style) -> None:
+        self._style = style
+        self.separator, self.line_end = style.separator, style.line_end.encode()
+        self.null_cell = (self.separator + style.null_marker).encode()
         self.guarded = 0
 
     def header(self, names: Sequence[str]) -> bytes:
-        if not self._sink.header or not names:
+        if not self._style.header or not names:
             return b""
         values = cells.texts(names)
-        values = formulas.guard(values)[0] if self._sink.guard_formulas else values
+        values = formulas.guard(values)[0] if self._style.guard_formulas else values
         first, *others = self._quoted(values).to_pylist()
         first = f'"{first}"' if first.startswith("\ufeff") else first  # not a byte-order mark
         return self.separator.join([first, *others]).encode() + self.line_end
@@ -84,7 +94,7 @@ class Encoder:
             if name not in first_rows:
                 first_rows[name] = pc.index(column.absent_mask(), False).as_py()
         *others, last = (
-            self._cells(fields[name]) if name in fields else self._sink.null_marker
+            self._cells(fields[name]) if name in fields else self._style.null_marker
             for name in first_rows
         )
         ends = pa.repeat(cells.text(self.line_end.decode()), len(rows))
@@ -99,20 +109,22 @@ class Encoder:
 
     def _cells(self, column: Column) -> pa.Array:
         values = column.as_text()
-        if self._sink.guard_formulas and column.type.kind in ("text", "untyped", "json"):
+        if self._style.guard_formulas and column.type.kind in ("text", "untyped", "json"):
             values, count = formulas.guard(values)
             self.guarded += count
-        return self._quoted(values).fill_null(cells.text(self._sink.null_marker))
+        return self._quoted(values).fill_null(cells.text(self._style.null_marker))
 
     def _quoted(self, values: pa.Array) -> pa.Array:
         special = cells.characters_in(values, f'"\r\n{self.separator}')
-        if self._sink.quote == "all":
+        if self._style.quote == "all":
             needs_quotes = values.is_valid()
         else:
-            needs_quotes = pc.is_in(values, cells.texts(["", self._sink.null_marker]))
+            needs_quotes = pc.is_in(values, cells.texts(["", self._style.null_marker]))
             if special:
                 pattern = "[" + "".join(f"\\x{ord(character):02x}" for character in special) + "]"
                 needs_quotes = pc.or_(needs_quotes, pc.match_substring_regex(values, pattern))
+        if self._style.quote == "nonNumeric":
+            needs_quotes = pc.or_(needs_quotes, pc.invert(cells.matches(values, PLAIN_DECIMAL)))
         if not needs_quotes.true_count:
             return values
         inner = pc.replace_substring(values, '"', '""') if '"' in special else values

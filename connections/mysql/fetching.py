@@ -1,0 +1,77 @@
+"""A statement's result as the outputs that Kestra gives it."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+from ...config.errors import Failure
+from ...config.expressions import to_json
+from ...engine.native import to_records
+from ...engine.rows import Rows
+from ...engine.threads import in_thread
+from ...state.files import StoredFile
+from .query import FetchType
+from .results import to_rows
+from .script import Statement
+from .session import Session
+
+MAX_FETCH_BYTES = 15 << 20
+"""Within the limit of a task's outputs."""
+
+
+class RowFiles(NamedTuple):
+    """Where and how `STORE` writes."""
+
+    new: Callable[[str], StoredFile]
+    encode: Callable[[Rows], memoryview]
+
+
+class Fetch:
+    """For all the statements of one task, whose outputs have one limit."""
+
+    def __init__(self, session: Session, kind: FetchType, files: RowFiles) -> None:
+        self._session, self._kind, self._files = session, kind, files
+        self._bytes = 0
+
+    async def outputs(self, statement: Statement) -> dict[str, Any] | None:
+        """None for a statement that has no result."""
+        outputs: dict[str, Any] | None = None
+        file = None
+        async with aclosing(self._session.execute(statement, self._kind != "NONE")) as parts:
+            async for fields, packets in parts:
+                if outputs is None:
+                    file = self._files.new("rows.ion") if self._kind == "STORE" else None
+                    outputs = self._empty(file)
+                if file:
+                    await in_thread(self._store, file, fields, packets)
+                    outputs["size"] += len(packets)
+                elif self._kind == "FETCH":
+                    outputs["rows"] += await in_thread(self._records, fields, packets)
+                    outputs["size"] += len(packets)
+                elif self._kind == "FETCH_ONE" and packets and not outputs["size"]:
+                    (row,) = await in_thread(self._records, fields, packets[:1])
+                    outputs |= {"row": row, "size": 1}
+        return outputs
+
+    def _empty(self, file: StoredFile | None) -> dict[str, Any]:
+        if file:
+            return {"uri": file.uri, "size": 0}
+        if self._kind == "NONE":
+            return {}
+        return {"rows": [], "size": 0} if self._kind == "FETCH" else {"row": None, "size": 0}
+
+    def _store(self, file: StoredFile, fields: list[Any], packets: list[bytes]) -> None:
+        with file.path.open("ab") as output:
+            if packets:
+                output.write(self._files.encode(self._rows(fields, packets)))
+
+    def _records(self, fields: list[Any], packets: list[bytes]) -> list[dict[str, Any]]:
+        records = to_records(self._rows(fields, packets)) if packets else []
+        self._bytes += len(to_json(records))
+        if self._bytes > MAX_FETCH_BYTES:
+            raise Failure("the result is larger than 15 MiB; use fetchType: STORE")
+        return records
+
+    def _rows(self, fields: list[Any], packets: list[bytes]) -> Rows:
+        session = self._session
+        return to_rows(fields, packets, session.zone, session.server.zero_dates == "null")

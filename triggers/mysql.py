@@ -1,0 +1,200 @@
+"""The `mysqlQuery` trigger: a query that is run again and again, and starts a run with its rows."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import model_validator
+
+from ..config.errors import Failure, Halt
+from ..config.expressions import ExpressionError, from_json, template, to_json
+from ..config.flow import Flow
+from ..config.model import Duration, refuse
+from ..connections.mysql.query import QueryKeys
+from ..connections.mysql.script import Script, Statement, sample
+from ..engine.contracts import BadData, Context, Feed, Occasion, Reader, Trigger
+from ..engine.messages import Messages, Position
+from ..engine.threads import in_thread, to_the_end
+from ..formats.json import JsonDecoder
+from ..state import queue
+from ..state.files import Files, StoredFile
+from ..state.records import new_run_id
+
+if TYPE_CHECKING:
+    from ..connections.mysql.session import Session
+
+LANE_SECONDS = 0.25
+COMMIT_SECONDS = 15
+IN_TRANSACTION = frozenset({"UPDATE", "DELETE", "INSERT", "REPLACE", "WITH", "CALL", "SET"})
+NOT_IN_TRANSACTION = (
+    "afterSQL must be able to roll back, or rows could be lost; "
+    "use UPDATE, DELETE, INSERT, REPLACE or CALL"
+)
+
+
+class QueryTrigger(Trigger, QueryKeys):
+    """Polls MySQL or MariaDB, and starts a run when the query gives rows."""
+
+    fetch_type: Literal["FETCH", "FETCH_ONE", "STORE"] = "FETCH"
+    """The run gets `trigger.rows`, the first as `trigger.row`, or a row file as `trigger.uri`."""
+    interval: Duration = 60
+    """From the start of one poll to the start of the next."""
+    allow_concurrent: bool = False
+    """Poll even while the last run is unfinished."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.require_one_statement("what follows the query belongs in afterSQL")
+        if any(each.verb not in IN_TRANSACTION for each in sample(self.after_sql or "")):
+            refuse(NOT_IN_TRANSACTION, "afterSQL")
+        if self.interval <= 0:
+            refuse("expected a time above zero", "interval")
+        return self
+
+    @property
+    def overlaps(self) -> bool:
+        return self.allow_concurrent
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.after_sql:
+            return None
+        return f"{self.name}: a crash just before afterSQL commits gives the same rows to two runs"
+
+    def objection(self, flow: Flow) -> tuple[str, str] | None:
+        if flow.pipeline:
+            return (
+                "type",
+                "this trigger starts tasks; a pipeline takes a schedule and a mysql source",
+            )
+        return super().objection(flow)
+
+    def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
+        return messages.records
+
+    @asynccontextmanager
+    async def open(self, context: Context) -> AsyncIterator[Reader]:
+        yield _Poller(self, context)
+
+
+class _Poller:
+    def __init__(self, trigger: QueryTrigger, context: Context) -> None:
+        assert context.starter
+        self._trigger, self._context, self._starter = trigger, context, context.starter
+        self._stream = f"query:{trigger.name}"
+        self._position = Position(0)
+        self._due = 0.0
+
+    async def run(self, feed: Feed) -> None:
+        from ..connections.mysql.client import withholding_values
+
+        trigger, status = self._trigger, self._context.status
+        self._position = (await feed.claim({self._stream: Position(0)}))[self._stream]
+        while True:
+            await asyncio.sleep(self._due - time.monotonic())
+            await self._wait_for_turn()
+            started = time.monotonic()
+            try:
+                with withholding_values(status.warn):
+                    await self._poll(feed)
+            except (BadData, ExpressionError, Failure) as error:
+                raise Halt(f"{trigger.name}: {error}") from None
+            self._due = started + trigger.interval
+            status.polled(trigger.name, 0)
+            if self._context.once:
+                return
+
+    async def acknowledge(self, feed: Feed) -> None:
+        pass
+
+    async def _wait_for_turn(self) -> None:
+        """Until its last run has ended, the query would find that run's rows again."""
+        busy = partial(_is_busy, flow=self._context.flow.name, lane=self._trigger.name)
+        while not self._trigger.overlaps and await self._context.store.read(busy):
+            await asyncio.sleep(LANE_SECONDS)
+        await self._starter.room()
+
+    async def _poll(self, feed: Feed) -> None:
+        """The run is stored before afterSQL commits, so no row is lost."""
+        from ..connections.mysql.session import Session
+
+        trigger = self._trigger
+        main = await in_thread(self._script, trigger.sql)
+        after = await in_thread(self._script, trigger.after_sql or "")
+        async with Session.opened(trigger.server) as session:
+            if len(queries := await session.statements(main)) != 1:
+                raise Failure("sql: expected one statement")
+            if marking := await session.statements(after):
+                await _require_undoable(session, marking)
+                # Its locks keep out a row that afterSQL would mark though the query never saw it.
+                await session.run("SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+            await session.run("SET autocommit=0")
+            if occasion := await self._fetch(session, queries[0], marking):
+                await to_the_end(asyncio.create_task(self._finish(feed, session, occasion)))
+
+    def _script(self, source: str) -> Script:
+        variables = self._starter.executor.variables_of(self._starter.graph)
+        return Script(template(source).pieces(variables), self._trigger.parameters)
+
+    async def _fetch(
+        self, session: "Session", query: Statement, marking: list[Statement]
+    ) -> Occasion | None:
+        from ..connections.mysql.fetching import Fetch, RowFiles
+        from ..formats.ion_rows import encode
+
+        files, run_id = self._starter.executor.files, new_run_id()
+        written: list[StoredFile] = []
+        occasion = None
+
+        def new_file(name: str) -> StoredFile:
+            written.append(files.new(run_id, name))
+            return written[-1]
+
+        try:
+            fetch = Fetch(session, self._trigger.fetching, RowFiles(new_file, encode))
+            outputs: dict[str, Any] | None = await fetch.outputs(query)
+            if outputs is None:
+                raise Failure("sql: expected a query that gives rows")
+            if outputs["size"]:
+                for statement in marking:
+                    await session.perform(statement)
+                await in_thread(files.sync, written)
+                occasion = Occasion(await in_thread(_as_stored, outputs), run_id)
+        finally:
+            if written and not occasion:
+                await in_thread(shutil.rmtree, files.folder / run_id, ignore_errors=True)
+        return occasion
+
+    async def _finish(self, feed: Feed, session: "Session", occasion: Occasion) -> None:
+        """A stop waits for this, since it would leave the rows for a second run."""
+        start, end = self._position, Position(self._position.offset + 1)
+        span = self._stream, start, end
+        await feed.send(Messages(*span, JsonDecoder(), [occasion], [start.offset], 0, "poll "))
+        self._position = end
+        await session.run("COMMIT", seconds=COMMIT_SECONDS)
+
+
+async def _require_undoable(session: "Session", marking: list[Statement]) -> None:
+    for statement in marking:
+        if statement.verb not in IN_TRANSACTION:
+            raise Failure(NOT_IN_TRANSACTION)
+        if tables := await session.without_transactions(statement):
+            raise Failure(
+                f"the table {tables[0]} has no transactions, so afterSQL could mark rows that "
+                "no run gets; make it InnoDB"
+            )
+
+
+def _is_busy(database: Connection, flow: str, lane: str) -> bool:
+    query = f"SELECT 1 FROM {queue.UNFINISHED} AND flow = ? AND lane = ? LIMIT 1"
+    return bool(database.execute(query, (flow, lane)).fetchone())
+
+
+def _as_stored(outputs: dict[str, Any]) -> dict[str, Any]:
+    """So that conditions see what the run will."""
+    return dict(from_json(to_json(outputs)))
