@@ -198,14 +198,22 @@ async def _backfill(
     executor: Executor, graph: Graph, trigger: ScheduleTrigger, due: dict[int, bool]
 ) -> int:
     """One at a time, so that a live instant waits for one run at most."""
-    status, interrupted = DONE, asyncio.Event()
+    status, stopping, leaving = DONE, asyncio.Event(), asyncio.Event()
+
+    def interrupt() -> None:
+        if not stopping.is_set():
+            print("Stopping after this run; interrupt again to leave now.", file=sys.stderr)
+        (leaving if stopping.is_set() else stopping).set()
+
     for each in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(each, interrupted.set)
+        asyncio.get_running_loop().add_signal_handler(each, interrupt)
     for instant, is_new in due.items():
+        if stopping.is_set():
+            return FAILED
         receipt = await _start(executor, graph, trigger, instant, keyed=is_new)
         if receipt is None or receipt.outcome != "stored":
             continue
-        if (run := await _ended(executor, receipt.id, interrupted)) is None:
+        if (run := await _ended(executor, receipt.id, leaving)) is None:
             print(f"The run {receipt.id} is left as it is. Repeat this to go on.", file=sys.stderr)
             return FAILED
         line = f"{trigger.line.text(instant)}  {run.id}  {run.state}  {run.error or ''}"

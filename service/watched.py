@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from ..config.document import Document
 from ..config.errors import suggest
 from .project import Flows, Loaded, Project
 
@@ -34,6 +33,6 @@ def refuse_unknown_names(project: Project, flows: Flows) -> None:
     known = [*flows.plans.values(), *others.plans.values()]
     for path, plan in [*flows.plans.items()] if not others.errors else ():
         for index, problem in unknown_names(plan, known)[:1]:
-            place = Document(path, project.name_of(path)).place(["triggers", index, "flow"])
+            place = project.read(path).place(["triggers", index, "flow"])
             flows.errors[path] = f"{place}: {problem}"
             del flows.plans[path]

@@ -186,6 +186,20 @@ def test_a_paused_pipeline_is_told_once_across_a_restart_and_then_its_recovery(p
     assert events(project, "watcher")[0]["message"].startswith("flow is paused: ")
 
 
+def test_a_failing_trigger_of_a_flow_of_tasks_is_told(project, mysql):
+    poll = {
+        "id": "poll",
+        "type": "mysqlQuery",
+        "connection": mysql.url,
+        "sql": "select * from gone",
+    }
+    project.tasks(LOG, triggers=[poll])
+    watcher(project, type="alert")
+    with serving(project, reading=False):
+        (event,) = eventually(lambda: told(project))
+    assert (event["kind"], event["part"]) == ("paused", "poll")
+
+
 def test_a_file_that_is_set_aside_is_told(project):
     project.flow(CSV, triggers=[DROP | {"path": "in/*.gz", "format": "csv"}])
     watcher(project, type="alert")

@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -134,6 +136,15 @@ def test_downtime_is_caught_up_as_asked(project, clock, keys, caught_up, suspend
     assert hours(project) == [10, *caught_up, 16]
 
 
+def test_the_last_missed_instant_is_one_that_meets_the_conditions(project, clock):
+    hourly(project, catchUp="last", conditions=[{"type": "timeBetween", "before": "12:30:00"}])
+    for each in ("09:30", "15:30"):
+        clock.set(each)
+        with serving(project):
+            settle(project, clock)
+    assert hours(project) == [12]
+
+
 def test_a_short_restart_over_an_instant_runs_it_once(project, clock):
     hourly(project)
     for each in ("09:59:58", "10:00:05", "10:00:10"):
@@ -254,10 +265,10 @@ def test_it_pauses_itself_after_a_failure_until_it_is_unpaused(project, clock, c
     with serving(project):
         go_to(project, clock, "2026-06-01T10:00Z")
         eventually(lambda: " paused " in command("schedules").out)
-    clock.set("2030-06-01T10:30Z")
+    clock.set("2130-06-01T10:30Z")
     command("schedules", "unpause", "flow")
     with serving(project):
-        go_to(project, clock, "2030-06-01T11:00Z")
+        go_to(project, clock, "2130-06-01T11:00Z")
     assert hours(project) == [10, 11]
 
 
@@ -337,6 +348,18 @@ def test_a_backfill_has_limits_and_reports_failures(project, clock, command):
     assert "at most 10,000 instants" in command(*backfill, "2020-01-01", status=2).err
     assert "before --from" in command(*backfill, "2028-01-01", status=2).err
     assert command(*backfill, "2027-06-01", status=1).out.count("FAILED") == 2
+
+
+def test_an_interrupted_backfill_finishes_its_run_and_can_go_on(project):
+    hourly(project, {"type": "sleep", "duration": "100ms"})
+    words = "schedules", "backfill", "flow", "--from", "2020-01-01", "--to", "2020-01-01"
+    with subprocess.Popen([sys.executable, "-m", "headrace", *words], cwd=project.root) as process:
+        eventually(project.runs)
+        process.terminate()
+    assert process.returncode == 1
+    assert {run.state for run in project.runs()} == {"SUCCESS"}
+    assert project.cli(*words).returncode == 0
+    assert hours(project) == [*range(24)]
 
 
 def test_live_instants_run_between_those_of_a_backfill(project):

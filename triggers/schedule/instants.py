@@ -3,7 +3,7 @@
 import asyncio
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -25,10 +25,7 @@ class InstantReader(ABC):
     def __init__(self, trigger: Timed, context: Context) -> None:
         self.watch = watch.Watch(trigger, context)
         self._timed, self._context = trigger, context
-        starter = context.starter
-        self._variables: Mapping[str, Any] = (
-            starter.executor.variables_of(starter.graph) if starter else {}
-        )
+        self._variables = self.watch.variables
 
     @abstractmethod
     async def take(self, due: Iterator[int], at: Position) -> tuple[Events, Position | None]:

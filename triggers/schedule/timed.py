@@ -83,19 +83,21 @@ class Timed(Trigger):
 
     def event(self, instant: int, variables: Mapping[str, Any]) -> dict[str, Any]:
         """What a run sees as `trigger`. Its neighbours are those that meet the conditions."""
-        return {
-            "date": self.line.text(instant),
-            "next": self._neighbour(self.line.starting(instant + 1), variables),
-            "previous": self._neighbour(self.line.preceding(instant), variables),
+        found = {
+            "date": instant,
+            "next": self.nearest(self.line.starting(instant + 1), variables),
+            "previous": self.nearest(self.line.preceding(instant), variables),
         }
+        return {key: None if at is None else self.line.text(at) for key, at in found.items()}
 
-    def _neighbour(self, instants: Iterator[int], variables: Mapping[str, Any]) -> str | None:
-        nearest = None
+    def nearest(self, instants: Iterator[int], variables: Mapping[str, Any]) -> int | None:
+        """The first that meets the conditions, or failing that the first."""
+        first = None
         for instant in islice(instants, FARTHEST_NEIGHBOUR):
             if self.admits(instant, variables):
-                return self.line.text(instant)
-            nearest = nearest or self.line.text(instant)
-        return nearest
+                return instant
+            first = first or instant
+        return first
 
     def admits(self, instant: int, variables: Mapping[str, Any]) -> bool:
         """False if its date alone rules an instant out. The start of a run has the last word."""

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 from ...config.errors import HeadraceError
 from ...engine.contracts import Context
+from ...engine.threads import in_thread
 from ...state import schedules
 from ...state.schedules import Pause, Schedule, Seen
 from . import timed
@@ -26,6 +27,9 @@ class Watch:
     def __init__(self, trigger: Timed, context: Context) -> None:
         self._trigger, self._store, self._status = trigger, context.store, context.status
         self.schedule = Schedule(context.flow.name, trigger.name)
+        starter = context.starter
+        self.variables = starter.executor.variables_of(starter.graph) if starter else {}
+        """For conditions."""
         self.first = 0
         """Where a stream with no position starts."""
         self.until = 0
@@ -79,7 +83,7 @@ class Watch:
         else:
             first = seen.until if seen else min(trigger.earliest or end, end)
             # With nothing seen, the state may be new while a sink holds an old position.
-            since, kept = seen.until if seen else 0, self._first_kept(now)
+            since, kept = seen.until if seen else 0, await in_thread(self._first_kept, now)
             missed = Pause(since, kept) if kept > since else None
             if seen and (lost := trigger.next_from(first)) is not None and lost < kept:
                 self._status.log.warning(
@@ -94,7 +98,7 @@ class Watch:
         end, rule = int(now) + 1, self._trigger.catches_up
         if rule == "all":
             return 0
-        last = self._trigger.line.before(end)
+        last = self._trigger.nearest(self._trigger.line.preceding(end), self.variables)
         return last if last and (rule == "last" or now - last <= GRACE_SECONDS) else end
 
     async def _advance(self, until: int, missed: Pause | None) -> None:
