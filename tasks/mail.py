@@ -91,7 +91,7 @@ class Mail(Task):
             raise Failure("it needs one address in 'from', and at least one in 'to'")
         html = self.html_text_content and await job.render(self.html_text_content, to_markup)
         id = make_msgid(domain=senders[0].domain)
-        headers = {
+        headers: dict[str, object] = {
             "From": senders,
             "To": people["to"],
             "Cc": people["cc"],

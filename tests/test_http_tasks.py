@@ -3,13 +3,16 @@
 import base64
 import gzip
 import json
+import ssl
 import threading
 from email import message_from_bytes, policy
 from urllib.parse import parse_qsl
 
 import pytest
 from test_http_source import serve  # noqa: F401
+from test_mail import certificate  # noqa: F401
 
+from harness import PUBLIC_HOOK, eventually
 from headrace.config.errors import Invalid
 from headrace.service.project import Project
 
@@ -213,6 +216,35 @@ def test_an_empty_download_fails_unless_it_is_allowed(project, answering):
     assert run(project, download(url, failOnEmptyResponse=False)).outputs["t1"]["length"] == 0
 
 
+def test_a_certificate_is_checked_unless_the_task_says_otherwise(project, server, certificate):  # noqa: F811
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    url = server.url.replace("http:", "https:")
+    assert "its certificate is not trusted" in failure(run(project, request(url)))
+    trusting = request(url, sslOptions={"insecureTrustAllCertificates": True})
+    assert run(project, trusting).state == "SUCCESS"
+
+
+@pytest.mark.parametrize(
+    ("method", "state", "sent"), [("GET", "SUCCESS", 2), ("POST", "FAILED", 1)]
+)
+def test_only_a_reading_request_is_sent_again_after_a_crash(
+    project, answering, method, state, sent
+):
+    killed = threading.Event()
+    api = answering(lambda _: b"" if killed.is_set() else killed.wait(60) and None)
+    project.tasks(request(api.url, method=method), triggers=[PUBLIC_HOOK])
+    service = project.serve()
+    service.post({})
+    eventually(lambda: api.requests)
+    service.kill()
+    killed.set()
+    project.serve()
+    eventually(lambda: project.runs("flow", state))
+    assert len(api.requests) == sent
+
+
 def test_a_proxy_is_used(project, server, answering):
     proxy = answering(b"through")
     options = {"proxy": {"type": "HTTP", "address": "127.0.0.1", "port": proxy.server_port}}
@@ -251,7 +283,7 @@ def test_a_slack_failure_hides_the_url(project, answering, status):
 @pytest.mark.parametrize(
     ("task", "cause"),
     [
-        (request("example.com"), "uri: "),
+        (request("example.com"), "uri: expected a URL that starts with http"),
         (request("http://a", body="x", formData={"a": 1}), "either 'body' or 'formData'"),
         (request("http://a", options={"auth": {"type": "BEARER"}}), "a token with the type BEARER"),
         (request("http://a", options={"logs": []}), "unknown key 'logs'"),

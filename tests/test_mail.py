@@ -30,7 +30,7 @@ class Mailbox:
 
     def log_in(self, server, session, envelope, mechanism, login):
         self.logins.append(login.login)
-        return AuthResult(success=login.password == b"sesame", handled=False)
+        return AuthResult(success=login.password == b"mail-pass-1", handled=False)
 
     def message(self):
         (envelope,) = self.envelopes
@@ -142,11 +142,13 @@ def test_refused_recipients_are_reported(project, smtp):
 @pytest.mark.parametrize("strategy", ["SMTPS", "SMTP_TLS"])
 def test_only_a_trusted_server_gets_the_login(project, smtp, certificate, monkeypatch, strategy):
     box, keys = smtp(strategy), {"transportStrategy": strategy, "username": "ada"}
-    assert "certificate verify failed" in send(project, box, password="sesame", **keys).run.error
+    assert (
+        "certificate verify failed" in send(project, box, password="mail-pass-1", **keys).run.error
+    )
     assert not box.logins
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert "answered 535" in send(project, box, password="wrong", **keys).run.error
-    assert send(project, box, password="sesame", **keys).state == "SUCCESS"
+    assert send(project, box, password="mail-pass-1", **keys).state == "SUCCESS"
     assert len(box.envelopes) == 1
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ...config.errors import Failure
 from ...config.expressions import ExpressionError, from_json, to_json
@@ -21,7 +21,15 @@ Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
     BeforeValidator(lambda name: str(name).upper()),
 ]
-Address = Annotated[str, Field(pattern=r"^\s*(https?://|\{[{%])")]
+
+
+def _http_url(text: str) -> str:
+    if not re.match(r"(?i)\s*(https?://|\{[{%])", text):
+        raise ValueError("expected a URL that starts with http:// or https://")
+    return text
+
+
+Address = Annotated[str, AfterValidator(_http_url)]
 
 
 class HttpTask(Task, Respelled):
