@@ -87,8 +87,14 @@ def test_a_body_is_json_or_else_text(shop, body, headers, expected):
     assert event(shop, answer)["body"] == expected
 
 
+@pytest.mark.parametrize("charset", ["none", "punycode"])
+def test_a_body_in_no_real_charset_is_refused(shop, charset):
+    headers = {"Content-Type": f"text/plain; charset={charset}"}
+    assert shop.service.request(url("plain"), b"a-", headers).status == 400
+
+
 def test_credentials_are_neither_stored_nor_logged(shop):
-    secret = {"Cookie": "a=sesame", "X-Original-Uri": url("plain")} | BEARER
+    secret = {"Cookie": "a=sesame", "X-Token": HOOK["key"], "X-Original-Uri": url("plain")} | BEARER
     answer = shop.service.request(url("plain"), b"{}", secret | {"X-Event": "push"})
     assert event(shop, answer)["headers"]["X-Event"] == ["push"]
     assert "sesame" not in repr(shop.execution(answer.json["id"])) + shop.service.log

@@ -97,8 +97,8 @@ class WebhookTrigger(Trigger, ReadOptions):
             key = type(self).model_fields[name].alias or name
             return key, f"'{key}' is for the webhook of a flow that has '{kind}'"
         for other in takewhile(lambda each: each is not self, flow.triggers):
-            if isinstance(other, WebhookTrigger) and (key := self._clash(other)):
-                return key, f"the webhook '{other.name}' would take the same requests"
+            if isinstance(other, WebhookTrigger) and (clash := self._clash(other)):
+                return clash, f"the webhook '{other.name}' would take the same requests"
         return super().objection(flow)
 
     def _clash(self, other: "WebhookTrigger") -> str | None:

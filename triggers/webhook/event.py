@@ -1,5 +1,6 @@
 """A request as the `trigger` of a run."""
 
+import codecs
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qs
@@ -13,6 +14,8 @@ from .body import Refused, as_sent
 CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
 KEYED_PATH = "/executions/webhook/"
 """Proxies pass the URL on in headers, and it ends in the key."""
+NO_CHARSETS = ("punycode", "idna")
+"""Python has them as codecs, which take quadratic time."""
 MAX_NESTING = 100
 
 
@@ -26,6 +29,8 @@ def variables_of(trigger: WebhookTrigger, request: web.BaseRequest, body: bytes)
 
 def _content(body: bytes, charset: str) -> Any:
     try:
+        if codecs.lookup(charset).name in NO_CHARSETS:
+            raise LookupError(charset)
         text = body.decode(charset)
     except (UnicodeError, LookupError):
         reason = "the body is not text in the charset of its Content-Type, or else in UTF-8"
@@ -55,7 +60,8 @@ def _headers(trigger: WebhookTrigger, sent: Iterable[tuple[str, str]]) -> dict[s
     signature = trigger.signature and trigger.signature.header_name.lower()
     headers: dict[str, list[str]] = {}
     for name, value in sent:
-        if name.lower() not in (*CREDENTIALS, signature) and KEYED_PATH not in value:
+        has_key = value in trigger.key or KEYED_PATH in value
+        if not (has_key or name.lower() in (*CREDENTIALS, signature)):
             text = value if value.isascii() else as_sent(value).decode(errors="backslashreplace")
             headers.setdefault(name, []).append(text)
     return headers

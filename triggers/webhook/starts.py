@@ -100,7 +100,7 @@ class Starts(Gate):
             status = 500
         if run and trigger.return_outputs and status == 200:
             return _answer(trigger, status, run.outputs)
-        execution = self._execution(trigger, run) if run else {"id": receipt.id}
+        execution: dict[str, Any] = self._execution(trigger, run) if run else {"id": receipt.id}
         if receipt.outcome == "duplicate":
             execution["duplicate"] = True
         return _answer(trigger, status, execution)
