@@ -6,7 +6,10 @@ from pathlib import Path
 from ..config.errors import Invalid
 from ..config.secrets import redact
 from ..engine.plan import Plan
+from ..engine.runs.graph import Graph
+from .catalog import Catalog
 from .project import SETTINGS_FILE, Loaded, Project
+from .subflows import subflow_problems
 from .watched import refuse_unknown_names
 
 
@@ -25,12 +28,16 @@ def check(root: Path, path: Path | None) -> int:
         raise Invalid(f"there are no flows in {path}; start a project with: headrace init")
     flows = project.load_all(files)
     refuse_unknown_names(project, flows)
+    errors, catalog = [*flows.errors.values()], Catalog(project)
     for file, plan in flows.plans.items():
-        _describe(project, file, plan)
+        if isinstance(plan, Graph) and (problems := subflow_problems(plan, catalog.current)):
+            errors += problems
+        else:
+            _describe(project, file, plan)
     if unset:
         print(f"note: these secrets are not set here: {', '.join(sorted(unset))}", file=sys.stderr)
-    if flows.errors:
-        raise Invalid("\n".join(flows.errors.values()))
+    if errors:
+        raise Invalid("\n".join(errors))
     return 0
 
 
@@ -41,8 +48,11 @@ def _describe(project: Project, file: Path, plan: Loaded) -> None:
             target = redact(sink.target.removeprefix(f"{project.root}/"))
             print(f"  {name} -> {target}: {sink.guarantee}")
     else:
+        tasks_by_note: dict[str, list[str]] = {}
         for name, node in plan.nodes.items():
             for note in (node.task.caveat or "").splitlines():
-                print(f"  {name}: {note}")
+                tasks_by_note.setdefault(note, []).append(name)
+        for note, names in tasks_by_note.items():
+            print(f"  {', '.join(names)}: {note}")
     for note in filter(None, (trigger.caveat for trigger in plan.triggers)):
         print(f"  note: {note}")
