@@ -9,6 +9,8 @@ from jsonschema import Draft202012Validator
 
 import reference
 from headrace.config.document import Document
+from headrace.config.expressions import to_json
+from headrace.config.model import with_numbers
 from headrace.service.project import Project
 from headrace.service.schema import flow_schema
 
@@ -31,14 +33,19 @@ def examples(*keys):
     ]
 
 
-@pytest.mark.parametrize(("page", "text"), examples("id", "pipeline"))
-def test_a_flow_in_the_docs_is_valid(project, page, text):
+@pytest.fixture(scope="module")
+def validator():
+    return Draft202012Validator(flow_schema())
+
+
+@pytest.mark.parametrize(("page", "text"), examples("id", "(pipeline|tasks)"))
+def test_a_flow_in_the_docs_is_valid(project, validator, page, text):
     project.write("headrace.yaml", json.dumps({"connections": CONNECTIONS}))
     for name in re.findall(r"function: \"?([\w/]+\.py):", text):
         project.write(name, "\n".join(blocks(page, "python")))
     path = project.write("flows/flow.yaml", text)
-    assert Project(project.root, unset_secrets=set()).load(path).sinks
-    Draft202012Validator(flow_schema()).validate(Document(path, page.name).data)
+    assert Project(project.root, unset_secrets=set()).load(path).flow.id
+    validator.validate(json.loads(to_json(with_numbers(Document(path, page.name).data))))
 
 
 @pytest.mark.parametrize(("page", "text"), examples("connections"))
@@ -68,4 +75,5 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_reference_is_current():
-    assert reference.PAGE.read_text() == reference.Page().text(), "run: make reference"
+    for name, text in reference.Reference().pages().items():
+        assert (reference.DOCS / name).read_text() == text, "run: make reference"

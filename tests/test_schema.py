@@ -1,6 +1,8 @@
 """The JSON Schema agrees with validation, and `headrace init` makes a project that runs."""
 
+import ast
 import json
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -8,7 +10,7 @@ from jsonschema import Draft202012Validator
 from harness import PUBLIC_HOOK
 from headrace.config.errors import Invalid
 from headrace.service.project import Project
-from headrace.service.schema import flow_schema
+from headrace.service.schema import RENAMED, flow_schema
 
 CSV = {"type": "csv", "path": "out.csv"}
 MYSQL = {"type": "mysql", "connection": "mysql://user@127.0.0.1/db"}
@@ -65,6 +67,83 @@ def test_both_refuse_and_the_schema_gives_one_cause(project, validator, keys, ca
     assert cause in error.message
     with pytest.raises(Invalid):
         Project(project.root).load(project.write("flows/flow.json", json.dumps(flow)))
+
+
+LOG = {"id": "log", "type": "log", "message": 1}
+NEXT = LOG | {"id": "next"}
+CORE = "io.kestra.plugin.core"
+REQUEST = {"id": "get", "type": f"{CORE}.http.Request", "uri": "{{ vars.url }}"}
+
+
+def nested(task):
+    dag = {"id": "dag", "type": "dag", "tasks": [{"task": task}]}
+    return {"id": "switch", "type": "switch", "value": "a", "cases": {"a": [dag]}}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"tasks": [nested(LOG)], "finally": [NEXT]},
+        {"tasks": [LOG | {"type": "io.kestra.core.tasks.log.Log", "retry": {"maxAttempt": 2}}]},
+        {"tasks": [{"id": "a", "type": f"{CORE}.flow.EachParallel", "value": [1], "tasks": [LOG]}]},
+        {"tasks": [REQUEST | {"method": "{{ 'GET' }}", "headers": "{{ {'a': 1} }}"}]},
+        {
+            "tasks": [
+                REQUEST | {"options": {"followRedirects": "{{ true }}", "readTimeout": "PT1S"}}
+            ]
+        },
+        {
+            "tasks": [{"id": "a", "type": "log"}],
+            "taskDefaults": [{"type": "log", "values": {"message": "a"}}],
+        },
+        {"inputs": [{"name": "a", "type": "INT"}]},
+        {
+            "triggers": [
+                {
+                    "type": f"{CORE}.trigger.Schedule",
+                    "cron": "0 9 * * *",
+                    "recoverMissedSchedules": "LAST",
+                    "conditions": [{"type": "not", "conditions": [{"type": "weekend"}]}],
+                }
+            ]
+        },
+    ],
+)
+def test_both_accept_tasks(project, validator, keys):
+    flow = {"id": "flow", "variables": {"url": "http://a"}, "tasks": [LOG]} | keys
+    assert list(validator.iter_errors(flow)) == []
+    assert Project(project.root).load(project.write("flows/flow.json", json.dumps(flow))).nodes
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"tasks": [nested(LOG | {"mesage": 1})]}, "'mesage' was unexpected"),
+        ({"errors": [NEXT | {"level": "LOUD"}]}, "'LOUD' is not one of"),
+        ({"tasks": [LOG | {"disabled": "{{ true }}"}]}, "is not of type 'boolean'"),
+        ({"tasks": [{"type": "log", "message": 1}]}, "'id' is a required property"),
+        ({"tasks": [LOG | {"type": f"{CORE}.flow.Nothing"}]}, "is not one of"),
+        ({"inputs": [{"type": "INT"}]}, "'id' is a required property"),
+        ({"triggers": [PUBLIC_HOOK | {"conditions": [{"type": "log"}]}]}, "'log' is not one of"),
+    ],
+)
+def test_both_refuse_tasks_and_the_schema_gives_one_cause(project, validator, keys, cause):
+    flow = {"id": "flow", "tasks": [LOG]} | keys
+    (error,) = validator.iter_errors(flow)
+    assert cause in error.message
+    with pytest.raises(Invalid):
+        Project(project.root).load(project.write("flows/flow.json", json.dumps(flow)))
+
+
+def test_the_schema_knows_every_key_that_a_model_renames():
+    root, found = Path(__file__).parent.parent, {}
+    for folder in ("config", "connections", "tasks", "triggers"):
+        for path in (root / folder).rglob("*.py"):
+            for model in ast.parse(path.read_text()).body:
+                for call in ast.walk(model) if isinstance(model, ast.ClassDef) else ():
+                    if isinstance(call, ast.Call) and ast.unparse(call.func) == "renamed":
+                        found[model.name] = {each.arg: each.value.value for each in call.keywords}
+    assert found == RENAMED
 
 
 def test_every_key_is_described():

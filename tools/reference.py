@@ -1,34 +1,62 @@
-"""Write `docs/reference.md` from the models that validate flows."""
+"""Write the reference pages in `docs/` from the models that validate flows."""
 
 import inspect
 import json
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import AwareDatetime
 from pydantic.fields import FieldInfo
 
+from headrace.config import kestra
 from headrace.config.flow import Flow
-from headrace.config.model import Duration, Model, Size, Texts
-from headrace.config.plugins import Plugin
+from headrace.config.model import Duration, Model, Printed, Size, Texts
+from headrace.config.plugins import Plugin, Role
 from headrace.config.settings import Settings
-from headrace.engine.contracts import Sink, Source, Trigger
+from headrace.engine.contracts import Condition, Sink, Source, Trigger
+from headrace.engine.runs.contracts import Group, Task
 from headrace.formats.options import ReadOptions
-from headrace.service.schema import plugin_models
+from headrace.service.schema import PLUGIN_VALIDATORS, older_keys, plugin_models
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/reference.md"
-INTRODUCTION = """\
-# Reference
-
-<!-- Written by `make reference` from the models' docstrings. Edit those, not this page. -->
-
-Every key of a flow and of `headrace.yaml`. [Flows](flows.md) explains how they fit together.
-A duration is written `500ms`, `30s`, `1h30m`, `7d`, `PT5M` or as seconds, and a size `64MB`, `1GiB`
-or as bytes.
-"""
-SHARED = {Plugin: "Keys of every trigger and stage", ReadOptions: "Format keys"}
-"""Keys that many plugins inherit, which are listed once."""
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+MAIN, TRIGGERS, TASKS = "reference.md", "reference-triggers.md", "reference-tasks.md"
+PAGE_OF: dict[Role, str] = {
+    "stage": MAIN,
+    "trigger": TRIGGERS,
+    "condition": TRIGGERS,
+    "task": TASKS,
+}
+GENERATED = (
+    "<!-- Written by `make reference` from the models' docstrings. Edit those, not this page. -->"
+)
+KESTRA = f"Kestra's names for types are shown without `{kestra.PLUGIN}`."
+INTRODUCTIONS = {
+    MAIN: (
+        "Reference",
+        "Every key of a flow, of its stages and of `headrace.yaml`. "
+        f"[Triggers]({TRIGGERS}) and [tasks]({TASKS}) have their own pages.\n"
+        "[Flows](flows.md) explains how they fit together. A duration is written `500ms`, `30s`, "
+        "`1h30m`, `7d`, `PT5M` or as seconds, and a size `64MB`, `1GiB` or as bytes.",
+    ),
+    TRIGGERS: ("Reference: triggers and conditions", KESTRA),
+    TASKS: (
+        "Reference: tasks",
+        "An [expression](expressions.md) can stand for any value, apart from a list of tasks and "
+        f"the keys that shape the run, such as `id`, `type` and `retry`.\n{KESTRA}",
+    ),
+}
+UNIVERSAL = {
+    Plugin: "Keys of every plugin",
+    Trigger: "Keys of every trigger",
+    Task: "Keys of every task",
+}
+SHARED = UNIVERSAL | {Group: "Keys of every group", ReadOptions: "Format keys"}
+"""Titles for keys that several plugins inherit, which are listed once."""
+ROLES = {Trigger: "trigger", Condition: "condition", Task: "task", Source: "source", Sink: "sink"}
 WORDS = {
     str: "text",
     int: "integer",
@@ -36,100 +64,165 @@ WORDS = {
     bool: "boolean",
     Path: "path",
     AwareDatetime: "time",
+    datetime: "time",
     Any: "any",
-    Plugin: "plugins",
 }
-ALIASES = {"duration": Duration, "size": Size, "text or list": Texts}
+ALIASES = {"duration": Duration, "size": Size, "text or list": Texts, "any": Printed}
 UNITS = {
     "duration": {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001},
     "size": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1},
 }
 
 
-def link(title: str) -> str:
-    return f"[{title}](#{title.lower().replace(' ', '-')})"
+def anchor(title: str) -> str:
+    return re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
 
 
 def sentence(text: str | None) -> str:
     return " ".join((text or "").split()).replace("|", "\\|")
 
 
+def code(value: Any) -> str:
+    plain = isinstance(value, str) and value.isprintable()
+    return f"`{value if plain else json.dumps(value)}`"
+
+
 def title_of(kind: str, model: type[Plugin]) -> str:
-    roles = {Trigger: "trigger", Source: "source", Sink: "sink"}
-    return f"{kind} {next((roles[r] for r in roles if issubclass(model, r)), 'transform')}"
+    return f"{kind} {next((ROLES[r] for r in ROLES if issubclass(model, r)), 'transform')}"
 
 
-class Page:
+def origin(model: type[Model], name: str) -> type[Model]:
+    """The class that declares a field."""
+    return next(each for each in model.__mro__ if name in inspect.get_annotations(each))
+
+
+class Section(NamedTuple):
+    page: str
+    title: str
+    notes: Sequence[str] = ()
+
+
+class Reference:
     def __init__(self) -> None:
+        self._sections: dict[type[Model], Section] = {
+            Flow: Section(MAIN, "Flow"),
+            Settings: Section(MAIN, "Settings"),
+        }
         self._parts: list[type[Model]] = []
         """The models that keys have as their values, in the order in which they turn up."""
+        self._page = MAIN
+        heirs: defaultdict[type[Model], list[tuple[str, str]]] = defaultdict(list)
+        for role, page in PAGE_OF.items():
+            for kind, model in sorted(
+                plugin_models(role), key=lambda e: not issubclass(e[1], Source)
+            ):
+                self._add_plugin(role, kind, model)
+                for base in dict.fromkeys(origin(model, name) for name in model.model_fields):
+                    heirs[base].append((kind, page))
+        for base, users in heirs.items():
+            if len(users) > 1 and base not in self._sections:
+                kinds = ", ".join(dict.fromkeys(kind for kind, _ in users))
+                page = MAIN if base in (Plugin, ReadOptions) else users[-1][1]
+                self._sections[base] = Section(page, SHARED.get(base, f"Keys of {kinds}"))
 
-    def text(self) -> str:
-        plugins = plugin_models("trigger") + plugin_models("stage")
-        plugins.sort(key=lambda each: not issubclass(each[1], Trigger | Source))
-        titled: dict[str, type[Model]] = {"Flow": Flow, "Settings": Settings}
-        titled |= {title_of(kind, model): model for kind, model in plugins}
-        titled |= {title: model for model, title in SHARED.items()}
-        lines = [INTRODUCTION, " · ".join(map(link, titled)), ""]
-        for title, model in titled.items():
-            known = len(self._parts)
-            lines += self._section(f"## {title}", model)
-            while known < len(self._parts):
-                lines += self._section(f"### {self._parts[known].__name__}", self._parts[known])
-                known += 1
+    def _add_plugin(self, role: Role, kind: str, model: type[Plugin]) -> None:
+        names = [name for name, ours in kestra.NAMES[role].items() if ours == kind]
+        shown = [name for name in names if name.removesuffix("Condition") not in {*names} - {name}]
+        short = ", ".join(f"`{name.removeprefix(kestra.PLUGIN)}`" for name in shown)
+        notes = [f"Delivery is {model.guarantee}."] if issubclass(model, Sink) else []
+        notes += [f"In Kestra: {short}."] if names else []
+        self._sections[model] = Section(PAGE_OF[role], title_of(kind, model), notes)
+
+    def pages(self) -> dict[str, str]:
+        """By file name."""
+        main = sorted(self._sections, key=lambda each: each not in (Flow, Settings, *UNIVERSAL))
+        return {
+            page: self._text(page, [each for each in main if self._sections[each].page == page])
+            for page in INTRODUCTIONS
+        }
+
+    def _text(self, page: str, models: list[type[Model]]) -> str:
+        self._page = page
+        heading, introduction = INTRODUCTIONS[page]
+        lines = [f"# {heading}", "", GENERATED, "", introduction, ""]
+        lines += [" · ".join(map(self._link, models)), ""]
+        for model in models:
+            lines += self._section("##", model)
+            while self._parts:
+                lines += self._section("###", self._parts.pop(0))
         return "\n".join(lines)
 
-    def _section(self, heading: str, model: type[Model]) -> Iterator[str]:
-        bases = [base for base in SHARED if issubclass(model, base) and model is not base]
-        notes = [sentence(inspect.cleandoc(model.__doc__ or ""))]
-        if issubclass(model, Sink):
-            notes.append(f"Delivery is {model.guarantee}.")
-        if ReadOptions in bases:
-            notes.append(f"It also takes the {link(SHARED[ReadOptions].lower())}.")
-        yield from (heading, "")
+    def _link(self, model: type[Model]) -> str:
+        page, title, _ = self._sections[model]
+        return f"[{title}]({'' if page == self._page else page}#{anchor(title)})"
+
+    def _section(self, level: str, model: type[Model]) -> Iterator[str]:
+        fields, section = model.model_fields, self._sections[model]
+        listed = {name: base for name in fields if (base := origin(model, name)) is not model}
+        listed = {name: base for name, base in listed.items() if base in self._sections}
+        notes = [sentence(inspect.cleandoc(model.__doc__ or "")), *section.notes]
+        if bases := [each for each in dict.fromkeys(listed.values()) if each not in UNIVERSAL]:
+            notes.append(f"More keys: {'; '.join(map(self._link, bases))}.")
+        yield from (f"{level} {section.title}", "")
         if summary := " ".join(notes).strip():
             yield from (summary, "")
-        yield from ("| Key | Value | Default | Meaning |", "|---|---|---|---|")
-        for name, field in model.model_fields.items():
-            if not any(name in base.model_fields for base in bases):
-                value = self._value(field.annotation, field.metadata)
-                meaning = sentence(field.description)
-                if name in model.templates:
-                    meaning += " It may use `trigger` and `inputs`."
-                yield f"| `{field.alias or name}` | {value} | {default(field, value)} | {meaning} |"
-        yield ""
+        if rows := [self._row(model, name) for name in fields if name not in listed]:
+            yield from ("| Key | Value | Default | Meaning |", "|---|---|---|---|", *rows, "")
+
+    def _row(self, model: type[Model], name: str) -> str:
+        field = model.model_fields[name]
+        key, value = field.alias or name, self._value(field.annotation, field.metadata)
+        meaning = sentence(field.description)
+        if name in model.templates and issubclass(model, Source):
+            meaning += " It may use `trigger` and `inputs`."
+        older = [old for old, new in older_keys(model).items() if new.split(".")[0] == key]
+        if older := [f"`{each}`" for each in older if f"`{each}`" not in meaning]:
+            meaning += f" Kestra's {', '.join(older)} can stand for it."
+        return f"| `{key}` | {value} | {default(field, value)} | {meaning} |"
+
+    def _part(self, model: type[Model]) -> str:
+        if model not in self._sections:
+            self._sections[model] = Section(self._page, model.__name__)
+            self._parts.append(model)
+        return self._link(model)
 
     def _value(self, annotation: Any, metadata: Any = ()) -> str:
         for word, alias in ALIASES.items():
             if alias.__metadata__[-1] in metadata:
                 return word
+        for each in metadata:
+            if role := PLUGIN_VALIDATORS.get(getattr(each, "func", None)):
+                return role
         arguments = [each for each in get_args(annotation) if each is not type(None)]
         if hasattr(annotation, "__metadata__"):
             return self._value(arguments[0], annotation.__metadata__)
         if get_origin(annotation) is Literal:
-            return " or ".join(f"`{each}`" for each in sorted(arguments))
+            return " or ".join(map(code, sorted(arguments)))
         if get_origin(annotation) in (list, dict):
             container = "list" if get_origin(annotation) is list else "map"
             return f"{container} of {self._value(arguments[-1])}"
         if arguments:
             return " or ".join(map(self._value, arguments))
         if annotation not in WORDS and issubclass(annotation, Model):
-            if annotation not in self._parts:
-                self._parts.append(annotation)
-            return link(annotation.__name__)
+            return self._part(annotation)
         return WORDS.get(annotation, annotation.__name__)
 
 
 def default(field: FieldInfo, value: str) -> str:
     if field.is_required():
         return "required"
-    if field.default in (None, "", [], {}) or isinstance(field.default, Model):
+    if (
+        field.default_factory
+        or field.default in (None, "", [], {})
+        or isinstance(field.default, Model)
+    ):
         return ""
     for unit, factor in UNITS.get(value, {}).items():
         if field.default and (count := field.default / factor).is_integer():
             return f"`{count:.0f}{unit}`"
-    return f"`{field.default if isinstance(field.default, str) else json.dumps(field.default)}`"
+    return code(field.default)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(Page().text(), encoding="utf-8")
+    for name, text in Reference().pages().items():
+        (DOCS / name).write_text(text, encoding="utf-8")
