@@ -284,6 +284,10 @@ class Transformer(Protocol):
         """Called before each batch, to fetch what `apply` needs from outside."""
         return
 
+    def interrupt(self) -> None:
+        """Have the work in its thread end soon, if it can. Its outcome is not used."""
+        return
+
     def apply(self, rows: Rows) -> tuple[Rows, Faults]:
         """Runs in a thread. Each row returned keeps the `record` of the row that it came from.
 

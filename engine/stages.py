@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import pyarrow as pa
@@ -19,7 +20,7 @@ from .delivery import Delivery
 from .messages import Messages, Parcel, Span
 from .plan import COLUMNS_STAGE, Node, Plan, walk
 from .rows import NO_ROWS, Fault, Faults, Rows
-from .threads import in_thread, iterate_in_thread
+from .threads import in_thread, interruptible
 
 
 class Stages:
@@ -94,8 +95,9 @@ class Stages:
         context, ranks = self._context, self._ranks[name]
         before = dict(ranks)
         with context.status.busy(name):
-            await self._transformers[name].refresh()
-            batch = await in_thread(_apply, name, self._transformers[name], batch)
+            await (transformer := self._transformers[name]).refresh()
+            applying = in_thread(_apply, name, transformer, batch)
+            batch = await interruptible(applying, transformer.interrupt)
         if ranks != before:
             await save_ranks(context.store, context.flow.name, name, ranks)
         return batch
@@ -109,9 +111,10 @@ class Stages:
         if batch.piece != "last":
             return
         stream, (_, end) = next(iter(batch.spans.items()))
-        count = 0
+        count, gatherer = 0, self._gatherers[node.name]
+        step = partial(in_thread, next, gatherer.finish(), None)
         try:
-            async for rows in iterate_in_thread(self._gatherers[node.name].finish()):
+            while (rows := await interruptible(step(), gatherer.interrupt)) is not None:
                 result = Messages(
                     stream,
                     end,

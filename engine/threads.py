@@ -1,7 +1,7 @@
 """Running blocking work off the event loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
@@ -43,3 +43,19 @@ async def to_the_end(future: asyncio.Future[T]) -> T:
 async def iterate_in_thread(items: Iterator[T]) -> AsyncIterator[T]:
     while (item := await in_thread(next, items, None)) is not None:
         yield item
+
+
+async def interruptible(work: Coroutine[None, None, T], interrupt: Callable[[], None]) -> T:
+    """For work in a thread that can be told to stop. It is told until it does."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()
+        while not task.done():
+            interrupt()
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task], timeout=0.05)
+        if not task.cancelled():
+            task.exception()
+        raise

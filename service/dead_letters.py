@@ -13,13 +13,14 @@ from typing import Any
 import orjson
 
 from ..config.errors import Halt, Invalid
+from ..engine.contracts import Context
 from ..engine.plan import Plan
-from ..state.inbox import waiting_by_flow
+from ..state.inbox import Inbox, waiting_by_flow
 from ..state.letters import REPLAY_QUEUE, Letters, StoredLetter
 from ..state.store import Store
 from .logs import printable
-from .once import DEAD_LETTERS, DONE, FAILED, context_for, run_triggers
-from .pipeline_tasks import find_with_tasks, plan_between_runs
+from .once import DEAD_LETTERS, DONE, FAILED, context_for, require_lock, run_triggers
+from .pipeline_tasks import find_with_tasks, origin_of, plan_for_replay
 from .project import Project
 
 PAGE = 2000
@@ -144,33 +145,39 @@ async def replay_letters(project: Project, arguments: Namespace) -> int:
         return await _replay(project, loaded, arguments.id, arguments)
     results = []
     async with context_for(project, loaded) as context:
-        found: defaultdict[str, list[int]] = defaultdict(list)
+        # One run at a time, as each may have other targets. What is still queued goes first.
+        found: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for name in tasks:
+            for stream in await Inbox(context.store, name, REPLAY_QUEUE).streams():
+                found[name, origin_of(stream.name)] = []
         scope = min(tasks) if ":" in arguments.flow else loaded.flow.name
         async for page in _pages(Letters(context.store), scope, arguments.id):
             for stored in page:
-                found[stored.flow].append(stored.id)
-        for name in sorted(found.keys() | {n for n in tasks if await _is_queued(context.store, n)}):
-            if name in tasks and (plan := plan_between_runs(loaded, tasks[name], context)):
-                ids = found[name] if arguments.id else []
-                if ids or not arguments.id:
-                    results.append(await _replay(project, plan, ids, arguments))
-                continue
-            reason = (
-                "its stages differ from run to run" if name in tasks else "it is no pipeline task"
-            )
-            print(f"Not replaying the letters of {name}: {reason}.", file=sys.stderr)
-            results.append(FAILED)
+                found[stored.flow, origin_of(stored.letter.stream)].append(stored.id)
+        for (name, origin), ids in found.items():
+            try:
+                plan = await plan_for_replay(loaded, name, origin, context)
+            except Invalid as error:
+                print(printable(f"Not replaying letters of {name}: {error}."), file=sys.stderr)
+                results.append(FAILED)
+            else:
+                results.append(await _replay(project, plan, ids or None, arguments, origin))
     if not results:
         print("Replaying 0 dead letters.")
     return FAILED if FAILED in results else max(results, default=DONE)
 
 
-async def _replay(project: Project, plan: Plan, ids: list[int], arguments: Namespace) -> int:
+async def _replay(
+    project: Project, plan: Plan, ids: list[int] | None, arguments: Namespace, origin: str = ""
+) -> int:
+    """No ids stand for all the letters, and None for only those that are queued already."""
     flow, result = plan.flow.name, DONE
     async with context_for(project, plan) as context:
         letters = Letters(context.store)
         newest = await letters.newest()
-        refused = await _queue(letters, plan, ids, arguments.overwrite)
+        if origin:
+            await _require_only(context, origin)
+        refused = ids is not None and await _queue(letters, plan, ids, arguments.overwrite, origin)
         # This includes letters that an earlier replay queued and could not deliver.
         if await _is_queued(context.store, flow):
             if context.store.lock(flow):
@@ -183,7 +190,17 @@ async def _replay(project: Project, plan: Plan, ids: list[int], arguments: Names
     return FAILED if refused else result
 
 
-async def _queue(letters: Letters, plan: Plan, ids: list[int], overwrite: bool) -> bool:
+async def _require_only(context: Context, origin: str) -> None:
+    """The whole queue goes to one run's targets, so it must hold no letters of another."""
+    require_lock(context)
+    queued = await Inbox(context.store, context.flow.name, REPLAY_QUEUE).streams()
+    if others := {origin_of(each.name) for each in queued} - {origin}:
+        raise Halt(f"the letters of {min(others)} are still queued, and must be replayed first")
+
+
+async def _queue(
+    letters: Letters, plan: Plan, ids: list[int], overwrite: bool, origin: str
+) -> bool:
     """Queue the letters that can be replayed. True if some cannot."""
     queued = 0
     refused: dict[str, list[int]] = {}
@@ -194,7 +211,7 @@ async def _queue(letters: Letters, plan: Plan, ids: list[int], overwrite: bool) 
                 refused.setdefault(obstacle, []).append(stored.id)
             else:
                 ready.append(stored)
-        queued += await letters.queue_replay(plan.flow.name, ready)
+        queued += await letters.queue_replay(plan.flow.name, ready, origin)
     for obstacle, (first, *others) in refused.items():
         more = f" and {len(others):,} more" if others else ""
         print(printable(f"Not replaying letter {first}{more}: {obstacle}."), file=sys.stderr)

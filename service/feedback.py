@@ -6,21 +6,33 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from ..config.document import Location
 from ..engine.plan import Plan, PlanError, walk
+from ..engine.runs.graph import Graph
 from ..formats.sidecar import segment_name
 from ..sinks.csv import CsvSink
+from ..tasks.pipeline import Pipeline
 from ..triggers.file import FileTrigger
 
 
-def refuse_feedback(plan: Plan, root: Path) -> None:
-    triggers = [each for each in plan.triggers if isinstance(each, FileTrigger)]
+def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
+    triggers = [each for each in loaded.triggers if isinstance(each, FileTrigger)]
+    if isinstance(loaded, Plan):
+        _check(loaded, ("pipeline",), triggers, root)
+        return
+    for task, location, *_ in loaded.nodes.values():
+        if isinstance(task, Pipeline) and (plan := task.sample_plan(loaded.flow.name)):
+            _check(plan, (*location, "stages"), triggers, root)
+
+
+def _check(plan: Plan, stages: Location, triggers: Sequence[FileTrigger], root: Path) -> None:
     for node in walk(plan.nodes):
         for trigger in triggers:
             if isinstance(node.plugin, CsvSink) and _watches(trigger, root, _output(node.plugin)):
                 raise PlanError(
                     f"the trigger's path '{trigger.path}' matches what this sink writes, so the "
                     "flow would load its own rows again and again; write to another folder",
-                    (*node.location, "path"),
+                    (*stages, *node.location[1:], "path"),
                 )
 
 

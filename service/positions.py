@@ -8,7 +8,7 @@ from functools import partial
 import orjson
 
 from ..config.errors import Halt, Invalid, suggest
-from ..config.flow import pipeline_name
+from ..config.flow import Flow, pipeline_name
 from ..engine.contracts import Context, Owner, Sink, Trigger
 from ..engine.messages import Position
 from ..engine.plan import Plan
@@ -20,9 +20,10 @@ from ..state.cursors import RESET, Kept
 from ..state.letters import Letters
 from ..state.rename import rename_flow, rename_sink
 from ..tasks.pipeline import Pipeline
+from ..tasks.pipeline.cursors import sink_of
 from .logs import printable
 from .once import DONE, context_for, require_lock
-from .pipeline_tasks import find_with_tasks, pipeline_tasks, plan_between_runs
+from .pipeline_tasks import find_with_tasks, pipeline_tasks
 from .project import Project
 
 Stored = Mapping[Owner, Mapping[str, Position]]
@@ -132,22 +133,31 @@ async def _move_tasks(
     old, new, of_task = arguments.previous, graph.flow.name, ":" in arguments.flow
     if of_task != (":" in old):
         raise Invalid("name a flow on both sides, or a pipeline task (flow:task) on both")
-    if not of_task and any(owner.flow == old for owner in project.owners()):
-        raise Invalid(f"there is still a flow '{old}'")
-    for flow in (old.partition(":")[0], new):
+    former, _, old_sink = old.partition("/")
+    owners = project.owners()
+    is_gone = all(owner.flow != former for owner in owners)
+    if not is_gone and (not old_sink or Owner(former, old_sink) in owners):
+        raise Invalid(f"'{old}' still exists")
+    for flow in (former.partition(":")[0], new):
         if not context.store.lock(f"{flow}~runs"):
             raise Halt(f"a process is executing the runs of '{flow}'; stop it first")
-    former = old.partition("/")[0]
-    is_gone = all(owner.flow != former for owner in project.owners())
     if moved := is_gone and await rename_flow(
         context.store, former, min(tasks) if of_task else new
     ):
         print(f"Moved what is kept for {former}: its runs, positions and dead letters.")
-    for task in tasks.values():
-        if plan := plan_between_runs(graph, task, context):
-            source = old if of_task else pipeline_name(old, task.id)
-            own = replace(context, flow=plan.flow)
-            moved |= await _move(project, plan, own, source, arguments.sink)
+    for name, task in tasks.items():
+        previous = former if of_task else pipeline_name(former, task.id)
+        if old_sink and arguments.sink:
+            await rename_sink(context.store, name, old_sink, arguments.sink)
+        own = replace(context, flow=Flow.model_construct(id=name))
+        for kept in await context.store.read(partial(cursors.load, flow=name)):
+            was = Owner(
+                previous, old_sink if old_sink and kept.sink == arguments.sink else kept.sink
+            )
+            if kept.stage and was not in owners:
+                moved |= await _adopt(
+                    own, sink_of(kept, graph.loading), was, Owner(name, kept.sink)
+                )
     return moved
 
 
@@ -190,23 +200,12 @@ async def reset_positions(project: Project, arguments: Namespace) -> int:
 
 
 async def _reset_tasks(
-    graph: Graph, tasks: Iterable[str], context: Context, arguments: Namespace
+    graph: Graph, tasks: Mapping[str, Pipeline], context: Context, arguments: Namespace
 ) -> int:
     """A flow's name stands for its triggers, and `flow:task` for that task's cursors."""
     store, flow = context.store, graph.flow.name
     if ":" in arguments.flow:
-        (name,) = tasks
-        resets = [
-            Kept(each.stream, each.sink, 0, "", RESET)
-            for each in await store.read(partial(cursors.load, flow=name))
-            if arguments.sink in (None, each.sink) and _is_chosen(each.stream, arguments.stream)
-        ]
-        if not resets or arguments.to != "earliest":
-            raise Invalid(f"no cursor of '{name}' can be reset to {arguments.to}")
-        await store.write(lambda database: cursors.save(database, name, resets))
-        for each in resets:
-            _print_starts(Owner(name, each.sink), {each.stream: Position(0)})
-        return DONE
+        return await _reset_cursors(flow, tasks[min(tasks)], context, arguments)
     if arguments.sink not in (None, SINK):
         raise Invalid(f"for a task's sink, name the task: {suggest(flow, tasks)}")
     require_lock(context)
@@ -218,6 +217,25 @@ async def _reset_tasks(
         raise Invalid(f"no stream of the flow's triggers can be reset to {arguments.to}{hint}")
     await store.write(lambda database: positions.claim(database, flow, starts, reset=True))
     _print_starts(Owner(flow, SINK), starts)
+    return DONE
+
+
+async def _reset_cursors(flow: str, task: Pipeline, context: Context, arguments: Namespace) -> int:
+    name = pipeline_name(flow, task.id)
+    kept = await context.store.read(partial(cursors.load, flow=name))
+    known = {(each.stream, each.sink) for each in kept}
+    if not known and (plan := task.sample_plan(flow)) and plan.source and plan.source.incremental:
+        known = {(cursor_stream(str(plan.source_name)), sink) for sink in plan.sinks}
+    resets = [
+        Kept(stream, sink, 0, "", RESET)
+        for stream, sink in sorted(known)
+        if arguments.sink in (None, sink) and _is_chosen(stream, arguments.stream)
+    ]
+    if not resets or arguments.to != "earliest":
+        raise Invalid(f"no cursor of '{name}' can be reset to {arguments.to}")
+    await context.store.write(lambda database: cursors.save(database, name, resets))
+    for each in resets:
+        _print_starts(Owner(name, each.sink), {each.stream: Position(0)})
     return DONE
 
 

@@ -85,9 +85,11 @@ class Project:
             raise Invalid(f"{document.name}:1: a flow has an id, and a pipeline or tasks")
         flow = validate(Flow, document, self._loading)
         try:
-            if flow.tasks:
-                return Graph(flow, document.name, document.text, self._loading)
-            plan = Plan(flow)
+            plan = (
+                Graph(flow, document.name, document.text, self._loading)
+                if flow.tasks
+                else Plan(flow)
+            )
             refuse_feedback(plan, self.root)
         except PlanError as error:
             raise Invalid(

@@ -27,8 +27,8 @@ class FileSource(Source, ReadOptions):
     templates = frozenset({"path"})
 
     path: str
-    """A path, a glob, or the URI of a run's file. Any other value from the event can only be part of
-    one name."""
+    """A path, a glob, or the URI of a run's file. Any other value from the event can only be
+    part of one name."""
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Fetcher]:

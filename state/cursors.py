@@ -14,8 +14,10 @@ class Kept(NamedTuple):
     position: int
     mark: str
     target: str
-    writing: bytes | None = None
-    """The sink's keys, sealed, while its target may have got further than this."""
+    stage: bytes = b""
+    """The sink's keys as they were rendered, sealed."""
+    writing: bool = False
+    """The target may have got further than this."""
 
 
 def load(database: Connection, flow: str) -> list[Kept]:
@@ -25,4 +27,4 @@ def load(database: Connection, flow: str) -> list[Kept]:
 
 def save(database: Connection, flow: str, cursors: Iterable[Kept]) -> None:
     rows = [(flow, *each) for each in cursors]
-    database.executemany("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    database.executemany("REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)

@@ -139,13 +139,18 @@ class Letters:
             lambda database: database.executemany("DELETE FROM letters WHERE id = ?", ids).close()
         )
 
-    async def queue_replay(self, flow: str, letters: Sequence[StoredLetter]) -> int:
-        """Move letters to the flow's inbox, as a stream of their own, and say how many."""
+    async def queue_replay(
+        self, flow: str, letters: Sequence[StoredLetter], origin: str = ""
+    ) -> int:
+        """Move letters to the flow's inbox, as a stream of their own, and say how many.
+
+        `origin` ends the stream's name, and so stays with a letter that fails again.
+        """
 
         def move(database: Connection) -> int:
             events = [_as_event(each) for each in letters if _take(database, each)]
             if events:
-                append(database, flow, REPLAY_QUEUE, new_stream_name(REPLAY_QUEUE), events)
+                append(database, flow, REPLAY_QUEUE, new_stream_name(REPLAY_QUEUE) + origin, events)
             return len(events)
 
         return await self.store.write(move)

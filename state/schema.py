@@ -131,7 +131,8 @@ CREATE TABLE cursors (
     position INTEGER NOT NULL,
     mark TEXT NOT NULL,
     target TEXT NOT NULL,
-    writing BLOB,
+    stage BLOB NOT NULL,
+    writing INTEGER NOT NULL,
     PRIMARY KEY (flow, stream, sink)
 ) WITHOUT ROWID;
 CREATE TABLE consumed (

@@ -1,5 +1,6 @@
 """The `kafkaProduce` and `kafkaConsume` tasks."""
 
+import time
 from decimal import Decimal
 from itertools import count
 
@@ -7,7 +8,7 @@ import pytest
 from crashing import survives
 from test_pipeline_task import example, resume
 
-from harness import Project, unique
+from harness import Project, eventually, unique
 from headrace.formats import ion
 
 
@@ -58,7 +59,7 @@ def test_the_documented_flow_runs(project, kafka):
 )
 def test_a_value_comes_back_through_a_file_of_rows(project, kafka, serde, given, expected):
     topic = kafka.topic()
-    record = {"key": "k", "value": given, "timestamp": "2030-01-01T00:00:00.123Z"}
+    record = {"key": "k", "value": given, "timestamp": int(time.time()) * 1000 + 123}
     project.tasks(
         produce(kafka, topic, record, valueSerializer=serde, transactional=False),
         consume(kafka, topic, id="first", valueDeserializer=serde, maxRecords=1),
@@ -81,10 +82,8 @@ def test_a_value_comes_back_through_a_file_of_rows(project, kafka, serde, given,
 )
 def test_a_failed_produce_sends_nothing_and_creates_no_topic(project, kafka, last, message):
     topic = kafka.topic()
-    project.tasks(
-        produce(kafka, topic, [{"value": "x"}] * 1200 + [last], allowFailure=True),
-        consume(kafka, topic),
-    )
+    project.write("files/rows.ion", "\n".join(map(ion.spell, [{"value": "x"}] * 1200 + [last])))
+    project.tasks(produce(kafka, topic, "rows.ion", allowFailure=True), consume(kafka, topic))
     run = project.execute()
     assert (message in run.log[0], values(run)) == (True, []), run.log
     assert "no-such-topic" not in kafka.admin(lambda admin: admin.list_topics())
@@ -141,3 +140,23 @@ def test_where_a_new_group_starts(project, kafka):
     assert [values(run, task) for task in ("take", "all", "none")] == [[], ["old"], []]
     kafka.send(topic, ["new"])
     assert values(project.execute()) == ["new"]
+
+
+def test_a_group_with_running_consumers_is_left_alone(project, kafka):
+    topic = kafka.topic()
+    kafka.send(topic, [1])
+    project.tasks({"type": "log", "message": "x"}, id="other", triggers=[kafka.trigger(topic)])
+    project.tasks(consume(kafka, topic, groupId=topic))
+    project.serve()
+    eventually(lambda: project.runs("other"))
+    assert "has running consumers" in project.execute().run.error
+
+
+def test_max_duration_and_a_time_out_end_a_wait_for_records(project, kafka):
+    topic = kafka.topic()
+    project.tasks(
+        consume(kafka, topic, pollDuration=600, maxDuration=0.2),
+        consume(kafka, topic, id="slow", pollDuration=600, timeout=0.5),
+    )
+    run = project.execute()
+    assert (values(run), run.run.error) == ([], "slow: it timed out after 0.5 s")

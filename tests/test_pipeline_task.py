@@ -109,6 +109,23 @@ def test_values_stay_values(project):
     assert "cannot be part of a file name" in project.execute(note="", name="../b").run.error
 
 
+def test_branches_look_ups_and_plugin_defaults_take_the_runs_values(project):
+    project.write("in.csv", "n\n1\n2\n")
+    names = {"id": "names", "type": "write", "content": "n,name\n2,two\n", "extension": ".csv"}
+    join = {"type": "sql", "query": "select n, name from rows left join names using (n)"}
+    join["lookups"] = {"names": "{{ outputs.names.uri }}"}
+    branch = {"when": "name = {{ inputs.name }}", "pipeline": [{"type": "csv"}]}
+    project.tasks(
+        names,
+        pipeline(FILE, join, {"type": "route", "branches": [branch]}),
+        inputs=[{"id": "name", "type": "STRING"}],
+        pluginDefaults=[{"type": "csv", "values": {"path": "{{ flow.id }}.csv"}}],
+    )
+    run = project.execute(name="two")
+    assert project.csv("flow.csv") == [{"n": "2", "name": "two"}], run.log
+    assert project.execute(name="'' or true").outputs["load"]["rows"] == 0
+
+
 def test_a_missing_file_fails_the_task(project):
     project.tasks(pipeline(FILE, OUT))
     assert project.execute().run.error == "load: file-source: no file matches in.csv"
@@ -199,16 +216,75 @@ def test_a_pipeline_flow_may_share_a_tasks_table(project, mysql):
     assert mysql.count() == 2
 
 
-def test_dead_letters_warn_and_can_be_replayed(project):
-    project.write("in.csv", "n\n1\n2.5\n")
-    project.tasks(pipeline(FILE, OUT, columns={"n": "integer"}))
-    run = project.execute()
-    assert (run.state, run.outputs["load"]["dead"]) == ("WARNING", 1)
-    assert any("dead letter at in.csv:3" in line for line in run.log)
+def test_dead_letters_warn_and_are_replayed_to_their_own_runs_targets(project):
+    def write_flow(rule):
+        sink, inputs = OUT | {"path": "{{ inputs.day }}.csv"}, [{"id": "day", "type": "STRING"}]
+        project.tasks(pipeline(FILE, sink, columns={"n": rule}), inputs=inputs)
+
+    write_flow("integer")
+    for day, content in (("a", "n\n1\n2.5\n"), ("b", "n\n7.5\n")):
+        project.write("in.csv", content)
+        run = project.execute(day=day)
+        assert (run.state, run.outputs["load"]["dead"]) == ("WARNING", 1)
+    assert any("dead letter at in.csv:2" in line for line in run.log)
     assert "flow:load  in.csv:3" in project.cli("dead-letters", "list", "flow").stdout
-    project.tasks(pipeline(FILE, OUT, columns={"n": {"type": "integer", "round": True}}))
-    replayed = project.cli("dead-letters", "replay", "flow")
-    assert (replayed.returncode, numbers(project), project.letters()) == (0, [1, 3], [])
+    assert project.cli("dead-letters", "replay", "flow:load").returncode == 3
+    write_flow({"type": "integer", "round": True})
+    assert (project.cli("dead-letters", "replay", "flow").returncode, project.letters()) == (0, [])
+    assert (numbers(project, "a.csv"), numbers(project, "b.csv")) == ([1, 3], [8])
+
+
+def test_a_retry_reaches_only_the_sink_that_lacks_the_rows(project, mysql):
+    project.write("in.csv", "n\n1\n")
+    mysql.run("CREATE TABLE t (n INT)")  # it lacks the key, which is noticed at the first write
+    whole = {"type": "sql", "query": "select n from rows order by n"}
+    mend = {"id": "mend", "type": "mysqlQuery", "connection": mysql.url}
+    mend["sql"] = "ALTER TABLE t ADD PRIMARY KEY (n)"
+    load = pipeline(FILE, OUT, whole, mysql.sink(key="n"))
+    load["retry"] = {"type": "constant", "interval": 0.5, "maxAttempts": 60}
+    later = {"id": "later", "type": "sequential"}
+    later["tasks"] = [{"id": "wait", "type": "sleep", "duration": 1}, mend]
+    project.tasks({"type": "parallel", "tasks": [load, later]})
+    assert project.execute().state == "SUCCESS"
+    assert (numbers(project), mysql.count()) == ([1], 1)
+
+
+@pytest.mark.parametrize(
+    ("command", "rows"),
+    [(["move", "--from", "flow:load"], 3), (["reset"], 5)],
+    ids=["move", "reset"],
+)
+def test_a_renamed_task_goes_on_as_it_is_told(project, mysql, command, rows):
+    stamp = {"type": "sql", "query": "select *, '{{ execution.id }}' as run from rows"}
+    task = pipeline(orders(mysql, 1, 2), stamp, mysql.sink())
+    project.tasks(task)
+    project.execute()
+    project.tasks(task | {"id": "new"})
+    assert "no longer exists" in project.execute().run.error
+    told = project.cli("positions", command[0], "flow:new", *command[1:])
+    assert told.returncode == 0, told.stderr
+    orders(mysql, 3)
+    assert (project.execute().state, mysql.count()) == ("SUCCESS", rows)
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "select max(n + range) as n from rows, range(1000000000000000)",
+        "select n from rows where n > (select max(hash(range)) from range(1000000000000000))",
+    ],
+    ids=["whole", "by row"],
+)
+def test_a_time_out_ends_a_long_query(project, endless):
+    project.write("in.csv", "n\n1\n")
+    project.tasks(pipeline(FILE, {"type": "sql", "query": endless}, OUT, timeout=1))
+    assert "timed out" in project.execute().run.error
+
+
+def test_a_flow_may_not_write_the_files_that_start_it(project):
+    project.tasks(pipeline(FILE, OUT), triggers=[{"type": "file", "path": "*.csv"}])
+    with pytest.raises(Invalid, match="matches what this sink writes"):
+        LoadedProject(project.root).find("flow")
 
 
 @pytest.mark.parametrize(

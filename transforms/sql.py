@@ -120,6 +120,9 @@ class _WithLookups(Gatherer):
     def apply(self, rows: Rows) -> tuple[Rows, Faults]:
         return self._query.apply(rows)
 
+    def interrupt(self) -> None:
+        self._query.interrupt()
+
     def finish(self) -> Iterator[Rows]:
         return cast(Gatherer, self._query).finish()
 

@@ -74,6 +74,9 @@ class Query(Transformer):
     def close(self) -> None:
         self._connection.close()
 
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
     def load_table(self, name: str, parts: Sequence[Rows]) -> None:
         """Make or replace a look-up table."""
         table, spelled = name.lower(), [self._spelled(part) for part in parts]
@@ -239,6 +242,8 @@ def _storable(column: str, kind: str) -> str:
 def as_bad_data() -> Iterator[None]:
     try:
         yield
+    except duckdb.InterruptException:
+        raise Outage("the query was interrupted") from None
     except (duckdb.OutOfMemoryException, duckdb.IOException, duckdb.FatalException) as error:
         raise Outage(f"SQL failed: {first_line(error)}") from None
     except (duckdb.Error, ValueError, OverflowError) as error:

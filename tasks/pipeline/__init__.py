@@ -15,7 +15,7 @@ from ...engine.contracts import Source
 from ...engine.plan import Plan, PlanError
 from ...engine.runs.contracts import Outputs, Task
 from ...engine.runs.job import Job
-from .stages import Stage, complete, fill, is_constant, sample, varying_in
+from .stages import Stage, as_rendered, complete, fill, is_constant, sample, varying_in
 
 
 class Pipeline(Task):
@@ -93,17 +93,23 @@ class Pipeline(Task):
             found = found[step]
         return dict(found)
 
-    def plan_between_runs(
-        self, flow: Flow, loading: Loading, variables: Mapping[str, Any]
-    ) -> Plan | None:
-        """None if what follows the source differs from run to run."""
-        loading = replace(loading, defaults=flow.plugin_defaults)
-        _, *stages = complete(self.stages, loading)
-        if not self._samples or not is_constant(stages):
-            return None
-        rendered = replace(loading, expressions="rendered", defaults=())
-        built = [build("stage", fill(each, variables), rendered) for each in stages]
-        return self.plan(flow.name, [self._samples[0], *built])
+    def sample_plan(self, flow: str) -> Plan | None:
+        """It has the right names, but stand-ins for a run's values."""
+        return self.plan(flow, self._samples) if self._samples else None
+
+    def plan_for_replay(
+        self,
+        flow: Flow,
+        loading: Loading,
+        variables: Mapping[str, Any],
+        rendered: Mapping[str, str],
+    ) -> Plan:
+        """`rendered` is what a run made of the expressions. The source is not read."""
+        _, *stages = complete(self.stages, replace(loading, defaults=flow.plugin_defaults))
+        filled = (fill(each, variables, earlier=dict(rendered)) for each in stages)
+        built = [build("stage", each, as_rendered(loading)) for each in filled]
+        source = build("stage", {"type": "file", "path": ""}, None)
+        return self.plan(flow.name, [source, *built])
 
     async def run(self, job: Job) -> Outputs:
         from .load import load

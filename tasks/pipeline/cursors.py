@@ -17,6 +17,15 @@ from ...engine.sourcing import cursor_stream
 from ...state import cursors
 from ...state.cursors import RESET, Kept
 from ...state.sealing import seal, unseal
+from .stages import as_rendered
+
+
+def sink_of(kept: Kept, loading: Loading) -> Sink:
+    """The sink as it was last written."""
+    stage = from_json(unseal(kept.stage, reveal=True)) | {"id": kept.sink}
+    sink = build("stage", stage, as_rendered(loading))
+    assert isinstance(sink, Sink)
+    return sink
 
 
 class Carrier:
@@ -28,12 +37,18 @@ class Carrier:
         self._plan, self._context, self._moving, self._loading = plan, context, moving, loading
         self._flow = plan.flow.name
 
+    async def was_reset(self) -> bool:
+        return any(kept.target == RESET for kept in await self._load())
+
+    async def _load(self) -> list[Kept]:
+        return await self._context.store.read(lambda database: cursors.load(database, self._flow))
+
     async def bring(self, feed: Feed) -> None:
         """Before the source is read."""
         here = {sink: own[self.stream] for sink, own in feed.positions().items()}
         brought = {
             kept.sink: await self._latest(kept)
-            for kept in await self._context.store.read(lambda db: cursors.load(db, self._flow))
+            for kept in await self._load()
             if self._is_elsewhere(kept)
         }
         if brought:
@@ -49,8 +64,7 @@ class Carrier:
         known = Position(kept.position, kept.mark)
         if not kept.writing:
             return known
-        sink = build("stage", from_json(unseal(kept.writing, reveal=True)), self._loading)
-        assert isinstance(sink, Sink)
+        sink = sink_of(kept, self._loading)
         async with sink.open(replace(self._context, inspecting=True)) as writer:
             own = (await writer.positions()).get(Owner(self._flow, kept.sink), {})
         return max(known, own.get(self.stream, known))
@@ -62,7 +76,8 @@ class Carrier:
                 name,
                 *feed.positions()[name][self.stream],
                 sink.target,
-                seal(to_json(sink.written)) if writing and name in self._moving else None,
+                seal(to_json(sink.written)),
+                writing,
             )
             for name, sink in self._plan.sinks.items()
         ]

@@ -30,7 +30,7 @@ from ...state.records import created_at
 from . import Pipeline
 from .cursors import Carrier
 from .reports import Counts, TaskStatus
-from .stages import Stage, complete, fill, is_constant, paths_in
+from .stages import Stage, as_rendered, complete, fill, is_constant, paths_in
 
 
 async def load(task: Pipeline, job: Job) -> dict[str, Any]:
@@ -39,6 +39,7 @@ async def load(task: Pipeline, job: Job) -> dict[str, Any]:
         job.remember(key=key, rendered={}, counts={}, done=False)
     loading = replace(job.walk.graph.loading, defaults=job.flow.plugin_defaults)
     plan = await _plan(task, job, loading)
+    _refuse_renamed(job, plan)
     counts, stream = Counts(job), f"{TASK_STREAM}{job.run.id}/{key}"
     context = Context(
         plan.flow,
@@ -53,9 +54,10 @@ async def load(task: Pipeline, job: Job) -> dict[str, Any]:
     subjects, carrier, owners = [sink.target for sink in plan.sinks.values()], None, None
     if plan.source and plan.source.incremental:
         moving = {s for s in plan.sinks if not is_constant(task.stage_of(plan, s, loading))}
-        carrier = Carrier(plan, context, moving, _as_rendered(loading))
+        carrier = Carrier(plan, context, moving, loading)
         subjects.append(f"the {carrier.stream} of {plan.flow.name}")
-        owners = await in_thread(job.executor.flows.owners)
+        if not await carrier.was_reset():
+            owners = await in_thread(job.executor.flows.owners)
     async with taking_turns(job, subjects):
         if not job.record.memo["done"]:
             await job.durable()  # the rendered targets, before any of them is written
@@ -67,8 +69,16 @@ async def load(task: Pipeline, job: Job) -> dict[str, Any]:
     return counts.conclude(plan)
 
 
-def _as_rendered(loading: Loading) -> Loading:
-    return replace(loading, expressions="rendered", defaults=())
+def _refuse_renamed(job: Job, plan: Plan) -> None:
+    """Under another name, a sink would not find its note that it has the rows."""
+    memo = job.record.memo
+    lost = memo["counts"].keys() - (plan.sinks if memo.get("name") == plan.flow.name else ())
+    if lost and not memo["done"]:
+        raise Failure(
+            f"the sink '{min(lost)}' of {memo['name']} may have this run's rows already, and has "
+            "been renamed or removed since; change it back, or start a new run"
+        )
+    job.remember(name=plan.flow.name)
 
 
 async def _plan(task: Pipeline, job: Job, loading: Loading) -> Plan:
@@ -78,7 +88,7 @@ async def _plan(task: Pipeline, job: Job, loading: Loading) -> Plan:
 
     def make() -> Plan:
         filled = (fill(each, variables, job.executor.files, rendered) for each in stages)
-        first, *rest = (build("stage", each, _as_rendered(loading)) for each in filled)
+        first, *rest = (build("stage", each, as_rendered(loading)) for each in filled)
         return task.plan(job.run.flow, [_scoped(first, stages[0], job), *rest])
 
     try:

@@ -42,6 +42,10 @@ def complete(value: Any, loading: Loading) -> Any:
     return value | {k: complete(value[k], loading) for k in ("branches", "pipeline") if k in value}
 
 
+def as_rendered(loading: Loading) -> Loading:
+    return replace(loading, expressions="rendered", defaults=())
+
+
 def is_constant(value: Any, secrets_only: bool = False) -> bool:
     """Whether it renders the same in every run."""
     known = rf"\{{\{{\s*(?:{SECRET if secrets_only else f'{SECRET}|{SETTING}'})\s*\}}\}}"
@@ -103,7 +107,7 @@ def fill(
     known = {} if earlier is None else earlier
 
     def render(at: Location, source: str) -> Rendered:
-        if (key := f"{at[-1]}: {source}") in known:
+        if (key := f"{at}: {source}") in known:
             return Rendered(known[key])
         try:
             pieces = template(source).pieces(variables)

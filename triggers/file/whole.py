@@ -25,7 +25,7 @@ from .folder import Found
 
 class Whole(Content):
     def records(self) -> Iterator[Records]:
-        digest = hashlib.file_digest(self.handle, "sha256")  # type: ignore[arg-type]
+        digest = hashlib.file_digest(self.handle, "sha256")  # type: ignore[call-overload]
         self._check()
         yield Records(JsonDecoder(), [digest.hexdigest().encode()], [1])
 
