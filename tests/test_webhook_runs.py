@@ -168,6 +168,16 @@ def test_a_caller_can_wait_for_the_end_or_the_outputs(shop):
     assert (failed.status, failed.json["state"]["current"]) == (500, "FAILED")
 
 
+def test_a_waiting_caller_is_told_of_its_run_when_the_service_stops(project):
+    project.tasks({"type": "sleep", "duration": "1h"}, triggers=[PUBLIC_HOOK | {"wait": True}])
+    service = project.serve()
+    with ThreadPoolExecutor(1) as caller:
+        waiting = caller.submit(service.post, {})
+        (run,) = eventually(lambda: project.runs("flow", "RUNNING"))
+        assert service.stop() == 0
+    assert (waiting.result().status, waiting.result().json["id"]) == (202, run.id)
+
+
 def test_a_full_queue_refuses_requests(project):
     project.write("headrace.yaml", "inboxSize: 10KB")
     sleep = {"type": "sleep", "duration": "1h"}
