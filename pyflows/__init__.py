@@ -2,5 +2,5 @@
 
 The service reads a file without running it (`sources`), and has a worker process (`workers`,
 `server`) turn it into a flow document (`describing`, `tracing`). Other workers run its tasks
-(`attempt`). What `headrace` exports is in `api`, `runtime` and `database`; those import little.
+(`pool`, `attempt`). `headrace` exports from `api`, `runtime` and `database`, which import little.
 """

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, cast, overload
 
 from ..config.errors import Invalid
 from . import tracing
@@ -25,7 +25,7 @@ class Task(Generic[R]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> R:
         if trace := tracing.current():
-            return trace.call(self.function, self._keys, args, kwargs)  # type: ignore[return-value]
+            return cast(R, trace.call(self.function, self._keys, args, kwargs))
         return self.function(*args, **kwargs)
 
     def override(self, **options: Any) -> "Task[R]":
@@ -57,9 +57,9 @@ class Partial(Generic[R]):
     def expand(self, **lists: Iterable[Any]) -> list[R]:
         return self._over((), lists)
 
-    def _over(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _over(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[R]:
         trace = tracing.required("map() or expand()")
-        return trace.map(self._function, self._keys, self._fixed, args, kwargs)
+        return cast(list[R], trace.map(self._function, self._keys, self._fixed, args, kwargs))
 
 
 class Flow:

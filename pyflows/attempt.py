@@ -33,6 +33,8 @@ class Order(NamedTuple):
     date: str
     labels: dict[str, str]
     map_index: int | None
+    items: str | None
+    """The URI of a mapped task's arguments."""
     trigger: bytes
     inputs: bytes
     outputs: dict[str, bytes]
@@ -118,8 +120,8 @@ class _Arguments:
 
     def of(self, step: Step) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, kwargs = substituted((step.args, step.kwargs), self._value)
-        if step.items and self._order.map_index is not None:
-            args, own = values.unpack_item(self._file(step.items), self._order.map_index)
+        if self._order.items and self._order.map_index is not None:
+            args, own = values.unpack_item(self._path(self._order.items), self._order.map_index)
             kwargs |= own
         return args, kwargs
 
@@ -152,15 +154,14 @@ class _Arguments:
 
     def _returned(self, outputs: dict[str, Any]) -> Any:
         """None for a task that was skipped, or was allowed to fail."""
-        return values.unpack(self._path(outputs)) if "pickle" in outputs else outputs.get("value")
+        if "pickle" in outputs:
+            return values.unpack(self._path(outputs["pickle"]))
+        return outputs.get("value")
 
     def _outputs(self, step: Step) -> Any:
         if step.id not in self._order.outputs:
             raise Failure(f"the flow function did not pass it '{step.id}' when it was loaded")
         return json.loads(self._order.outputs[step.id])
 
-    def _file(self, step: Step) -> Path:
-        return self._path(self._outputs(step))
-
-    def _path(self, outputs: dict[str, Any]) -> Path:
-        return Path(self._order.files, outputs["pickle"].partition(":///")[2])
+    def _path(self, uri: str) -> Path:
+        return Path(self._order.files, uri.partition(":///")[2])

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
-from contextlib import closing
+import time
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..config.document import Document
@@ -17,6 +18,9 @@ from .server import Setup
 IDLE_SECONDS = 3.0
 SLOW_TO_IMPORT = ("numpy", "pandas", "pyarrow")
 """They are imported once for all the flows that use them."""
+SHUN_SECONDS = 600
+
+_hung: dict[Hashable, tuple[float, str]] = {}
 
 
 class PythonDocument(Document):
@@ -46,7 +50,8 @@ def describe(path: Path, folder: Path, root: Path) -> Document:
             raise Invalid(f"{code.name(str(file.relative_to(folder)))}:{source.problem}")
     imported = {name for source in files.values() for _, name in source.imports}
     packages = {name.partition(".")[0] for name in imported}
-    description = _ask(code, root, tuple(each for each in SLOW_TO_IMPORT if each in packages))
+    with _not_hanging_twice((root, *code.sources.items(), code.main)):
+        description = _ask(code, root, tuple(each for each in SLOW_TO_IMPORT if each in packages))
     document = description.document
     stored = {
         "folder": code.folder,
@@ -59,9 +64,24 @@ def describe(path: Path, folder: Path, root: Path) -> Document:
     return PythonDocument(json.dumps(document, indent=1), code.name(code.main), description)
 
 
+@contextmanager
+def _not_hanging_twice(sources: Hashable) -> Iterator[None]:
+    """Each reload tries the invalid flows again, and one that hangs would hold up every edit."""
+    started = time.monotonic()
+    if sources in _hung and started < _hung[sources][0]:
+        raise Invalid(_hung[sources][1])
+    try:
+        yield
+    except Invalid as error:
+        if time.monotonic() - started >= workers.LOAD_SECONDS:
+            _hung[sources] = started + SHUN_SECONDS, str(error)
+        raise
+
+
 def _ask(code: Code, root: Path, preload: tuple[str, ...]) -> Description:
     setup = Setup(None, preload, IDLE_SECONDS, workers.LOAD_SECONDS)
-    server = workers.Server((root, setup, frozenset(os.environ.items())), root, lambda: setup)
+    key = root, preload, setup.load_seconds, frozenset(os.environ.items())
+    server = workers.Server(key, root, lambda: setup)
     name = code.name(code.main)
     try:
         with closing(workers.Worker(server, quiet=True)) as worker:

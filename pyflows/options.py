@@ -61,6 +61,9 @@ def _schedule(keys: dict[str, Any]) -> dict[str, Any] | None:
     cron, start = keys.pop("schedule", None), keys.pop("startDate", None)
     zone, catch_up = keys.pop("timezone", None), keys.pop("catchup", False)
     if cron is None:
+        # Airflow's users give a start date to every flow, so that alone is no mistake.
+        if zone or catch_up or (start and "triggers" in keys):
+            raise Invalid("timezone, start_date and catchup go with schedule")
         return None
     if not isinstance(cron, str):
         raise Invalid("schedule: expected a cron line, such as '*/5 * * * *' or '@daily'")

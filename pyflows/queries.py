@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from pymysql.constants import FIELD_TYPE
 
 from ..config import types
 from ..config.connection import Connection
@@ -18,12 +20,13 @@ from ..config.expressions import ExpressionError
 from ..config.expressions.sql import bind_parameters, split_statements
 from ..connections.mysql.client import Client
 from ..connections.mysql.packets import cells_by_field
-from ..connections.mysql.results import PART_BYTES, WAIT_SECONDS, _column, _type_of
-from ..engine.native import arrow_type, to_arrow
+from ..connections.mysql.results import PART_BYTES, WAIT_SECONDS, to_rows
+from ..engine.native import to_arrow
 from .runtime import running
 
 T = TypeVar("T")
 MAX_DECIMAL_DIGITS = 76
+MOMENTS = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 
 
 def query(name: str, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
@@ -64,27 +67,30 @@ async def _query(server: Connection, sql: str) -> pa.Table:
         await client.run("SET SESSION TRANSACTION READ ONLY")
         async with aclosing(client.stream(sql, PART_BYTES)) as parts:
             async for fields, packets in parts:
-                arrays = map(_array, fields, cells_by_field(fields, packets))
-                tables.append(pa.table([*arrays], names=[field.name for field in fields]))
+                tables.append(_table(fields, packets))
         await client.quit()
     return pa.concat_tables(tables) if tables else pa.table({})
 
 
-def _array(field: Any, raw: list[bytes | None]) -> pa.Array:
-    """Its type depends on the column's alone, never on the values."""
-    kind = _type_of(field)
-    if kind is types.JSON:
-        texts = pa.array(raw, pa.binary()).cast(pa.string())
-        return pa.ExtensionArray.from_storage(arrow_type(kind), texts)
-    column = _column(field, raw)
-    if kind is types.NUMBER:
-        return column.values.cast(pa.decimal256(MAX_DECIMAL_DIGITS, field.scale))
-    if column.type is not kind and column.type is types.TEXT:
-        raise Failure(
-            f"the column '{field.name}' holds a date that does not exist, such as 0000-00-00; "
-            "select it with CAST(… AS CHAR)"
-        )
-    return to_arrow(column.values, kind)
+def _table(fields: list[Any], packets: list[bytes]) -> pa.Table:
+    """A column's type depends on its declaration alone, never on its values."""
+    columns, arrays = to_rows(fields, packets).columns, {}
+    raw = cache(lambda: cells_by_field(fields, packets))
+    for index, field in enumerate(fields):
+        column = columns[name := field.name]
+        if field.type_code == FIELD_TYPE.JSON:
+            texts = pa.array(raw()[index], pa.binary()).cast(pa.string())
+            arrays[name] = pa.ExtensionArray.from_storage(pa.json_(), texts)
+        elif column.type is types.NUMBER:
+            arrays[name] = column.values.cast(pa.decimal256(MAX_DECIMAL_DIGITS, field.scale))
+        elif field.type_code in MOMENTS and column.type is types.TEXT:
+            raise Failure(
+                f"the column '{name}' holds a date that does not exist, such as 0000-00-00; "
+                "select it with CAST(… AS CHAR)"
+            )
+        else:
+            arrays[name] = to_arrow(column.values, column.type)
+    return pa.table(arrays)
 
 
 async def _execute(server: Connection, statements: list[str]) -> int:
@@ -126,6 +132,6 @@ def _plain(name: str, value: Any) -> Any:
             return _plain(name, value.as_py())
         case bytes():
             raise Failure(f"the parameter :{name} is bytes; pass its .hex() to UNHEX(:{name})")
-    if type(value).__module__ == "numpy" and value.dtype.kind in "biuf":
-        return _plain(name, value.tolist())
+        case object(dtype=object(kind="b" | "i" | "u" | "f"), tolist=listed):  # NumPy's numbers
+            return _plain(name, listed())
     raise Failure(f"the parameter :{name} is no value that MySQL has: {type(value).__name__}")

@@ -54,13 +54,14 @@ def main() -> NoReturn:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     life = 0 if isinstance(loaded, Problem) else LIFE_SECONDS
     for line, channel, output in _requests(control, setup.idle_seconds, life):
-        if not os.fork():
+        if not (pid := os.fork()):
             try:
                 control.close()
-                os.setsid()
                 _Keeper(line, channel, output, setup, loaded).keep()
             finally:
                 os._exit(0)
+        with suppress(ProcessLookupError):
+            os.setpgid(pid, pid)  # it outlives this server
         for descriptor in line, channel, output:
             os.close(descriptor)
     os.killpg(0, signal.SIGKILL)  # with whatever the module has started

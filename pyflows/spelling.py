@@ -19,9 +19,7 @@ def spell(value: Any, use: Callable[[Origin], object], literal: bool = True) -> 
         case Pending():
             return f"{{{{ {_expression(value, use)} }}}}"
         case Template(source, values):
-            names = (
-                f"{{% set {name} = {_expression(item, use)} %}}" for name, item in values.items()
-            )
+            names = (f"{{% set {name} = {_value(item, use)} %}}" for name, item in values.items())
             return "".join(names) + source
         case Mapping():
             return {spell(k, use, literal): spell(item, use, literal) for k, item in value.items()}
@@ -52,6 +50,12 @@ def _plain(value: Any) -> Any:
         case PurePath():
             return str(value)
     raise Invalid(f"a flow's keys cannot hold this {type(value).__name__}")
+
+
+def _value(value: Any, use: Callable[[Origin], object]) -> str:
+    """A constant would count as the author's code. Listed beside the inputs, it counts as one."""
+    spelled = _expression(value, use)
+    return spelled if isinstance(value, Pending) else f"[{spelled}, inputs][0]"
 
 
 def _expression(value: Any, use: Callable[[Origin], object]) -> str:

@@ -77,7 +77,6 @@ class Trace:
         step.items = self._add_call(combinations, {"id": f"{step.id}__items"}, args, kwargs)
         step.items.lists_items, step.items.after = True, step.after
         step.loop = self._unique(f"{step.id}__each")
-        step.uses.append(step.items)
         return _result(step)
 
     def builtin(self, kind: str, keys: Mapping[str, Any]) -> Pending:
@@ -145,8 +144,12 @@ class Trace:
             if step.items:
                 values = f"{{{{ outputs['{step.items.id}']['value'] }}}}"
                 loop = {"id": step.loop, "type": "forEach", "values": values}
-                task = loop | {"concurrencyLimit": at_once, "tasks": [task]}
-        before = _distinct(each.loop or each.id for each in (*step.uses, *step.after))
+                task = loop | {
+                    "concurrencyLimit": at_once,
+                    "tasks": [task | {"items": step.items.id}],
+                }
+        earlier = filter(None, (step.items, *step.uses, *step.after))
+        before = _distinct(each.loop or each.id for each in earlier)
         return {"task": task, "dependsOn": before}
 
 

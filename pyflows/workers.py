@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from .server import Setup
 LOAD_SECONDS = 30.0
 COMMAND = (sys.executable, "-P", "-u", "-c", "from headrace.pyflows.server import main; main()")
 
-Hear = Callable[[Line], None]
+Hear = Callable[[Line], Awaitable[None]]
 
 _servers: dict[Hashable, socket.socket] = {}
 _lock = threading.Lock()
@@ -103,7 +103,7 @@ class Worker:
             raise
         finally:
             for line in pipe.read(last=True):
-                hear(line)
+                await hear(line)
         if answer is None:
             raise self._lost()
         return answer
@@ -123,7 +123,7 @@ class Worker:
                 for each in descriptors:
                     loop.remove_reader(each)
             for line in () if pipe.exhausted else pipe.read(last=False):
-                hear(line)
+                await hear(line)
 
     def _lost(self) -> Lost:
         reports = dict(map(bytes.split, self._reports.splitlines()))

@@ -50,12 +50,14 @@ class PythonFunction(Task):
     """One call of a `@task` in a Python flow; it is not written by hand. It outputs what the
     function returns as `value`, and as the file `pickle` if JSON cannot hold that exactly."""
 
-    fixed = frozenset({"function", "uses", "code"})
+    fixed = frozenset({"function", "uses", "items", "code"})
 
     function: str
     """The function's name."""
     uses: list[str] = []
     """The tasks whose results are in its arguments."""
+    items: str | None = None
+    """If it is mapped: the task that has listed the arguments of each call."""
     code: StoredCode
     """The flow's source."""
 
@@ -97,6 +99,7 @@ class PythonFunction(Task):
             date=run.trigger["date"] if scheduled and run.trigger else iso(run.created),
             labels={str(name): str(value) for name, value in run.labels.items()},
             map_index=job.place.iteration,
+            items=outputs.get(self.items, {}).get("pickle"),
             trigger=to_json(run.trigger or {}),
             inputs=to_json(run.inputs),
             outputs={name: to_json(outputs.get(name, {})) for name in self.uses},
@@ -126,7 +129,7 @@ def _outputs(job: Job, packed: "Packed", written: str) -> Outputs:
     return outputs
 
 
-def _hear(job: Job, line: Line) -> None:
+async def _hear(job: Job, line: Line) -> None:
     printed, marked, rest = line.text.partition(MARK)
     if (printed or not marked) and not printed.startswith(OUR_FRAMES):
         job.log(printed)
@@ -136,3 +139,4 @@ def _hear(job: Job, line: Line) -> None:
             conceal(part)
     elif what in RANKS:
         job.log(text, what)  # type: ignore[arg-type]
+    await job.executor.breathe()
