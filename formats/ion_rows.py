@@ -15,7 +15,7 @@ from ..engine import cells, native
 from ..engine.messages import TooWide
 from ..engine.rows import Column, Fault, Faults, Rows
 from . import ion
-from .json import TOO_MANY_FIELDS, JsonDecoder
+from .json import TOO_MANY_FIELDS, JsonDecoder, decode_lists
 from .lines import Numbered, peek, split_lines
 
 LOT = 4096
@@ -123,7 +123,7 @@ class IonDecoder:
         return record
 
     def decode(self, records: Sequence[bytes]) -> tuple[Rows, Faults]:
-        if (rows := _as_json(records)) is not None:
+        if (rows := _as_json(records, self.lists)) is not None:
             return rows, {}
         faults: Faults = {}
         structs = [self._struct(record, index, faults) for index, record in enumerate(records)]
@@ -164,11 +164,11 @@ def marked(records: Sequence[bytes]) -> Sequence[bytes] | None:
     return data.split(b"\n") if MARK.encode() in data else records
 
 
-def _as_json(records: Sequence[bytes]) -> Rows | None:
+def _as_json(records: Sequence[bytes], lists: bool) -> Rows | None:
     """By the JSON decoder, which is many times as fast. None if that cannot read them all."""
-    if not (records and re.match(rb'\{["}]', records[0]) and (lines := marked(records))):
+    if not (records and re.match(rb'\{["}]|\[', records[0]) and (lines := marked(records))):
         return None
-    rows, faults = JsonDecoder().decode(lines)
+    rows, faults = (decode_lists(lines) if lists else None) or JsonDecoder().decode(lines)
     if faults:
         return None
     columns = {}

@@ -204,5 +204,21 @@ class KeyDecoder(JsonDecoder):
         return Rows.merge(parts), faults | {objects[n]: fault for n, fault in bad.items()}
 
 
+def decode_lists(records: Sequence[bytes]) -> tuple[Rows, Faults] | None:
+    """With numbered columns. None unless the records are arrays of one length."""
+    try:
+        items = list(map(_as_array, records))
+    except BAD_JSON:
+        return None
+    if len(widths := set(map(len, items))) != 1 or (width := widths.pop()) > MAX_COLUMNS:
+        return None
+    values, faults = _cells(_lines(reduce(iadd, items, []), records)), Faults()
+    columns = {}
+    for number in range(width):
+        own, name = values.take(pa.arange(number, len(values), width)), str(number + 1)
+        columns[name] = Column.from_json(_as_text(own, name, faults))
+    return Rows.of(columns, len(records)).without(faults), faults
+
+
 def array_items(document: bytes) -> list[bytes]:
     return list(map(bytes, _as_array(document)))

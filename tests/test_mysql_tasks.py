@@ -181,6 +181,20 @@ def test_zero_dates_are_text_or_null(project, mysql):
     assert outputs(project, read(**nulls))["row"] == {"d": None}
 
 
+def test_the_address_can_be_an_expression(project, mysql):
+    keys = jdbc(mysql)
+    variables = {"url": keys["url"], "ours": mysql.url}
+    read = partial(query, mysql, "SELECT 1 AS a", fetchOne=True)
+    tasks = read(connection="{{ vars.ours }}"), read(**keys | {"url": "{{ vars.url }}"})
+    assert outputs(project, *tasks, variables=variables)["row"] == {"a": 1}
+
+
+def test_a_timestamp_is_the_same_instant_after_the_zone_is_set(project, db):
+    db.run("CREATE TABLE t (at TIMESTAMP NULL); INSERT INTO t VALUES ('2024-01-02 03:04:05')")
+    task = queries(db, "SET time_zone='-08:00'; SELECT at FROM t", fetchOne=True)
+    assert outputs(project, task)["outputs"][0]["row"] == {"at": "2024-01-02T03:04:05Z"}
+
+
 def test_a_url_needs_no_database_and_its_password_is_not_shown(project, mysql):
     keys = jdbc(mysql) | {"url": f"jdbc:mariadb://127.0.0.1:{mysql.server.port}"}
     read = partial(query, mysql, "SELECT DATABASE() AS d", fetchOne=True)
@@ -296,6 +310,15 @@ def test_other_line_ends_than_the_statements_are_refused(project, mysql, actual,
     assert mysql.run("SELECT * FROM t") == [(1, "a")]
 
 
+def test_utf8_is_not_loaded_as_the_databases_other_character_set(project, db):
+    db.run(f"ALTER DATABASE {db.name} CHARSET latin1; CREATE TABLE t (s TEXT) CHARSET utf8mb4")
+    assert "write CHARACTER SET utf8mb4" in failure(project, loading(project, db, "é\n"))
+    sql = (LOAD % "").replace("FIELDS", "CHARACTER SET utf8mb4 FIELDS")
+    outputs(project, loading(project, db, "é\n", sql))
+    outputs(project, loading(project, db, "è\n".encode("latin-1")))
+    assert db.run("SELECT s FROM t") == [("é",), ("è",)]
+
+
 def test_the_guard_of_a_formula_is_not_loaded(project, mysql):
     mysql.run("CREATE TABLE t (s TEXT)")
     read = query(mysql, "SELECT '+49 30' AS s", store=True)
@@ -399,6 +422,17 @@ def test_a_failing_poll_degrades_starts_nothing_and_recovers(project, mysql):
     mysql.run("CREATE TABLE audit (a INT)")
     eventually(lambda: "working again" in service.log)
     assert (ids_seen(project), mysql.run(UNSEEN)) == ([1], [])
+
+
+def test_polling_outlasts_an_outage(project, own_mysql):
+    own_mysql.run(ORDERS)
+    project.tasks(NOTHING, triggers=[poll(own_mysql, afterSQL=MARK)])
+    service = project.serve()
+    own_mysql.server.stop()
+    eventually(lambda: "refused" in service.log)
+    own_mysql.server.start()
+    own_mysql.run("INSERT INTO orders (id) VALUES (1)")
+    assert eventually(lambda: ids_seen(project)) == [1]
 
 
 def test_a_crash_before_the_run_is_stored_loses_no_row(project, mysql):

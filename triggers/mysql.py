@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import model_validator
 
-from ..config.errors import Failure, Halt
+from ..config.errors import Failure, Halt, Outage
 from ..config.expressions import ExpressionError, from_json, template, to_json
 from ..config.flow import Flow
 from ..config.model import Duration, refuse
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ..connections.mysql.session import Session
 
 LANE_SECONDS = 0.25
+POLL_SECONDS = 600
 COMMIT_SECONDS = 15
 IN_TRANSACTION = frozenset({"UPDATE", "DELETE", "INSERT", "REPLACE", "WITH", "CALL", "SET"})
 NOT_IN_TRANSACTION = (
@@ -43,7 +44,8 @@ class QueryTrigger(Trigger, QueryKeys):
     fetch_type: Literal["FETCH", "FETCH_ONE", "STORE"] = "FETCH"
     """The run gets `trigger.rows`, the first as `trigger.row`, or a row file as `trigger.uri`."""
     interval: Duration = 60
-    """From the start of one poll to the start of the next."""
+    """From the start of one poll to the start of the next. A poll may take this long, or 10
+    minutes if that is longer."""
     allow_concurrent: bool = False
     """Poll even while the last run is unfinished."""
 
@@ -98,10 +100,13 @@ class _Poller:
         while True:
             await asyncio.sleep(self._due - time.monotonic())
             await self._wait_for_turn()
-            started = time.monotonic()
+            started, limit = time.monotonic(), max(trigger.interval, POLL_SECONDS)
             try:
                 with withholding_values(status.warn):
-                    await self._poll(feed)
+                    async with asyncio.timeout(limit):
+                        await self._poll(feed)
+            except TimeoutError:
+                raise Outage(f"{trigger.name}: a poll did not end within {limit:g} s") from None
             except (BadData, ExpressionError, Failure) as error:
                 raise Halt(f"{trigger.name}: {error}") from None
             self._due = started + trigger.interval

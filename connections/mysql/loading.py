@@ -30,9 +30,11 @@ async def load(session: Session, statement: Statement, path: Path) -> int:
     with path.open("rb") as file:
         start = (await in_thread(file.read, UPLOAD_PACKET_BYTES)).removeprefix(codecs.BOM_UTF8)
         _check_line_ends(words, start)
+        charset = await _other_charset(session, words)
         # Not BEGIN, which would release the locks of a LOCK TABLES.
         await session.run("SET sql_notes=1, max_error_count=65535" + ", autocommit=0" * alone)
-        (result,) = await session.run(statement.text, _packets(start, file), seconds=None)
+        packets = _packets(start, file, charset)
+        (result,) = await session.run(statement.text, packets, seconds=None)
     # "Records: 3  Deleted: 0  Skipped: 1  Warnings: 1", after a byte for its length.
     records, _, skipped, warnings = map(int, re.findall(rb"\d+", result.message[1:]))
     ignores_duplicates = words[words.index("INTO") - 1] == "IGNORE"
@@ -43,10 +45,29 @@ async def load(session: Session, statement: Statement, path: Path) -> int:
     return records - skipped
 
 
-async def _packets(part: bytes, file: IO[bytes]) -> AsyncIterator[bytes]:
+async def _other_charset(session: Session, words: list[str]) -> str | None:
+    """The database's, if the server will read the file in it and it is not UTF-8."""
+    if {"CHARACTER", "CHARSET"}.intersection(words):
+        return None
+    ((charset,),) = await session.rows("SELECT @@character_set_database LIMIT 1")
+    return None if charset.startswith(("utf8", "binary")) else charset
+
+
+async def _packets(part: bytes, file: IO[bytes], charset: str | None) -> AsyncIterator[bytes]:
     while part:
+        if charset and _is_utf8_beyond_ascii(part):
+            raise Failure(
+                f"the file is UTF-8, but the server would read it as {charset}; "
+                "write CHARACTER SET utf8mb4 after the table's name"
+            )
         yield part
         part = await in_thread(file.read, UPLOAD_PACKET_BYTES)
+
+
+def _is_utf8_beyond_ascii(part: bytes) -> bool:
+    text = part.decode(errors="ignore")
+    cut_at_its_ends = 6
+    return not text.isascii() and len(part) - len(text.encode()) <= cut_at_its_ends
 
 
 def _check_line_ends(words: list[str], start: bytes) -> None:
