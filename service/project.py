@@ -159,14 +159,17 @@ class Project:
         return owners
 
     def _outline(self, path: Path) -> "Outline | None":
+        outline = None
         if path.suffix == ".py" and (name := sources.read(path).name):
-            return Outline(name, set())
+            # Only the sinks of a pipeline task are a reason to run the file.
+            outline, files = Outline(name, set()), sources.with_helpers(path, self._imports(path))
+            if not any("pipeline" in each.text for each in files.values()):
+                return outline
         try:
             version = self.version_of(path)
         except OSError:
             return None
         if path not in self._outlines or self._outlines[path][0] != version:
-            outline = None
             with suppress(Invalid):
                 outline = _outline_of(self.read(path).data)
             self._outlines[path] = version, outline

@@ -423,6 +423,14 @@ def test_helpers_are_imported_and_are_not_flows(project):
     assert values(project.execute("computed")) == {"work": 2}
 
 
+def test_a_file_is_run_for_its_outline_only_if_it_may_have_sinks(project):
+    write(project, "open('ran', 'w')\n@flow\ndef other(): builtin('log', message='')", "other")
+    stages = [{"type": "file", "path": "in.csv"}, {"id": "out", "type": "csv", "path": "out.csv"}]
+    write(project, f"@flow\ndef main(): builtin('pipeline', id='copy', stages={stages})")
+    assert "out" in {sink for _, sink in Project(project.root).owners()}
+    assert not (project.root / "ran").exists()
+
+
 def test_the_service_follows_edits_to_helpers_and_keeps_runs_apart(project):
     project.write("flows/common.py", "WORD = 'old'")
     write(
