@@ -97,18 +97,20 @@ async def attend(executor: Executor, id: str, since: int = 0, kills: bool = True
     progress, interrupts = Progress(executor.store, id, since), asyncio.Queue[None]()
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, interrupts.put_nowait, None)
-    ending = asyncio.create_task(executor.ended(id))
+    ending, interrupted = asyncio.create_task(executor.ended(id)), False
     try:
         while (run := await progress.show()).ended is None:
-            await asyncio.wait([ending], timeout=REFRESH_SECONDS)
-            if not interrupts.empty():
+            if not interrupted:
+                await asyncio.wait([ending], timeout=REFRESH_SECONDS)
+                interrupted = not interrupts.empty()  # acted on once the run has been read afresh
+            else:
                 interrupts.get_nowait()
                 if not kills or run.state is State.PAUSED:
                     print(f"The run {id} is left {run.state}.", file=sys.stderr)
                     return FAILED
                 print("Killing the run; interrupt again to leave now.", file=sys.stderr)
                 await executor.kill(id)
-                kills = False
+                kills = interrupted = False
         # Subflows that it did not wait for, runs that a crash had left, and other commands' runs.
         if others := executor.live_runs:
             print(f"This command is executing other runs too: {others}.", file=sys.stderr)

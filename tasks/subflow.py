@@ -33,7 +33,7 @@ class Subflow(Task):
     wait: bool = True
     """Wait until it has ended."""
     transmit_failed: bool = True
-    """End as it ends. Otherwise, succeed whatever becomes of it."""
+    """Fail or warn with it. Otherwise, succeed whatever becomes of it."""
 
     @property
     def flow_name(self) -> str:

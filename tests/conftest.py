@@ -30,9 +30,13 @@ def project(tmp_path):
 def with_probe(project, monkeypatch):
     """The task `probe`: in this process, and as an entry point for the project's commands."""
     monkeypatch.setitem(BUILT_IN["task"], "probe", probe.PATH)
-    project.write("probe.py", Path(probe.__file__).read_text())
-    project.write("probe-1.dist-info/METADATA", "Name: probe\nVersion: 1\n")
-    project.write("probe-1.dist-info/entry_points.txt", f"[headrace.tasks]\nprobe = {probe.PATH}")
+    folder = project.write("site/probe.py", Path(probe.__file__).read_text()).parent
+    project.write("site/probe-1.dist-info/METADATA", "Name: probe\nVersion: 1\n")
+    project.write(
+        "site/probe-1.dist-info/entry_points.txt", f"[headrace.tasks]\nprobe={probe.PATH}"
+    )
+    paths = [str(folder), os.environ.get("PYTHONPATH")]
+    project.env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 @pytest.fixture

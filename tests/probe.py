@@ -15,6 +15,8 @@ class Probe(Task):
     """So many times, unless the project has a file `mended`."""
     gate: str | None = None
     """It waits for a file of this name."""
+    opens: str | None = None
+    """It makes a file of this name first."""
     safe: bool = False
     raises: str | None = None
     """When it is cancelled, or at once if it has no gate."""
@@ -27,6 +29,8 @@ class Probe(Task):
         with (job.root / "calls").open("a") as file:
             print(job.record.key, file=file, flush=True)
             os.fsync(file.fileno())
+        if self.opens:
+            (job.root / self.opens).touch()
         try:
             while self.gate and not (job.root / self.gate).exists():
                 await asyncio.sleep(0.01)

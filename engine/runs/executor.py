@@ -11,6 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, Protocol, TypeVar
@@ -40,6 +41,7 @@ T = TypeVar("T")
 POLL_SECONDS = 0.2
 """How soon what another process has stored is noticed."""
 COUNT_SECONDS = 1
+STOPPING = "Headrace is stopping"
 BREATH_SECONDS = 0.002
 
 log = logging.getLogger("headrace")
@@ -87,7 +89,7 @@ class Executor:
         self._walks: dict[Walk, asyncio.Task[None]] = {}
         self._watchers: dict[str, list[asyncio.Future[None]]] = {}
         self._wake, self._settled = asyncio.Event(), asyncio.Event()
-        self._working, self._draining = 0, False
+        self._working, self._draining, self._stopped = 0, False, False
         self._breathed = self._counted = 0.0
 
     # Revisions
@@ -158,6 +160,8 @@ class Executor:
     async def ended(self, id: str, reveal: bool = False) -> Run:
         """Wait for a run's end, in whichever process it runs."""
         future = asyncio.get_running_loop().create_future()
+        if self._stopped:
+            raise Failure(STOPPING)
         self._watchers.setdefault(id, []).append(future)
         self._wake.set()
         await future
@@ -245,6 +249,10 @@ class Executor:
             walk.abandoned = True
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._stopped = True
+        for future in chain.from_iterable(self._watchers.values()):
+            if not future.done():
+                future.set_exception(Failure(STOPPING))
         stored = self.journal.durable()
         while not (stored.done() or self.journal.problem):
             await asyncio.wait([stored], timeout=POLL_SECONDS)

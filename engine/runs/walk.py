@@ -283,6 +283,7 @@ class Walk:
             parent = place.parent.record.key if place.parent else None
             record = TaskRun(key, task.id, now, parent, place.values)
         elif record.restarts == run.restarts or (record.state in PASSED and not place.cleanup):
+            self.publish(record)  # a later turn with the same value may have taken its place
             return record
         else:
             record.state, record.created = State.RUNNING, now
