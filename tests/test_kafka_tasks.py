@@ -160,3 +160,14 @@ def test_max_duration_and_a_time_out_end_a_wait_for_records(project, kafka):
     )
     run = project.execute()
     assert (values(run), run.run.error) == ([], "slow: it timed out after 0.5 s")
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_records_are_read_from_the_chosen_partition(project, kafka, codec):
+    topic, records = kafka.topic(2), [{"value": f"v{n}" * 99, "partition": n} for n in (0, 1)]
+    properties = {"compression.type": codec, "acks": "all"}
+    project.tasks(
+        produce(kafka, topic, records, properties=properties),
+        consume(kafka, topic, partitions=[1], maxRecords=1, pollDuration=30),
+    )
+    assert values(project.execute()) == ["v1" * 99]

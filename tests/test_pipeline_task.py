@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from headrace.config.errors import Invalid
 from headrace.formats.sidecar import Sidecar
 from headrace.service import attending
 from headrace.service.project import Project as LoadedProject
+from headrace.state.store import Store
 
 FILE = {"type": "file", "path": "in.csv"}
 OUT = {"id": "out", "type": "csv", "path": "out.csv"}
@@ -129,6 +131,22 @@ def test_branches_look_ups_and_plugin_defaults_take_the_runs_values(project):
 def test_a_missing_file_fails_the_task(project):
     project.tasks(pipeline(FILE, OUT))
     assert project.execute().run.error == "load: file-source: no file matches in.csv"
+
+
+def test_a_failed_runs_position_stays_only_while_the_run_is_kept(project):
+    def positions():
+        return Sidecar(project.root / "out.csv")["positions"]
+
+    project.write("headrace.yaml", "keepRunsFor: 1ms")
+    project.tasks(pipeline(FILE, OUT))
+    failed = project.execute()
+    project.write("in.csv", "n\n1\n")
+    project.execute()
+    assert [*positions()] == [f"flow:load/out/run:{failed.run.id}/load"]
+    with closing(Store(project.root / ".headrace")) as store:
+        uvloop.run(store.write(lambda database: database.execute("DELETE FROM runs").close()))
+    project.execute()
+    assert positions() == {}
 
 
 def test_a_time_out_rolls_back_and_frees_the_target(project, mysql):
