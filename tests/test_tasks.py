@@ -205,6 +205,12 @@ def test_the_flows_retry_waits_and_gives_each_attempt_its_time(project):
     assert all(after.started - before.ended > 0.04 for before, after in pairwise(attempts))
 
 
+def test_a_key_is_found_in_a_parent_namespace(project):
+    put = {"type": "kvSet", "namespace": "a", "key": "k", "value": "v"}
+    project.tasks(put, say("got", "{{ kv('k') }} {{ kv('k', 'a.b', false) }}"), namespace="a.b")
+    assert project.execute("a.b.flow").outputs["got"] == {"value": "v "}
+
+
 def test_log_levels(project):
     debug = {"type": "log", "level": "DEBUG"}
     project.tasks(debug | {"message": ["a", 1]}, debug | {"message": "b", "logLevel": "INFO"})

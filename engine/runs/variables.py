@@ -48,7 +48,7 @@ def of_flow(flow: Flow, revision: int, root: Path, store: Store) -> dict[str, An
     def get(key: str, namespace: str | None = None, errorOnMissing: bool = True) -> Any:
         space = namespace or flow.namespace or ""
         try:
-            return store.read_blocking(lambda database: kv.get(database, space, key))
+            return store.read_blocking(lambda db: kv.get(db, space, key, inherit=not namespace))
         except KeyError:
             if errorOnMissing:
                 raise MissingValue(f"the key-value store has no key {key!r}") from None
