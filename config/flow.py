@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from .document import Location
 from .inputs import Input, InputType, check_inputs, refuse_repeats
-from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse, renamed
+from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse
 from .plugins import AnyStage, AnyTask, AnyTrigger, names_any_plugin, origin
 from .retry import Retry
 from .types import ColumnType, parse_type
@@ -128,6 +128,7 @@ TASK_KEYS = ("variables", "errors", "cleanup", "retry", "outputs", "concurrency"
 class Flow(Model):
     """A file in `flows/`. It has either `pipeline` or `tasks`."""
 
+    older_keys = {"taskDefaults": "pluginDefaults"}
     templates = frozenset({"variables"})
     nested = frozenset(
         {"extend", "plugin_defaults", "inputs", "triggers", "pipeline"}
@@ -174,11 +175,6 @@ class Flow(Model):
     """The results of a run that did not fail."""
     concurrency: Concurrency | None = None
     """How many runs may go on at once."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _rename(cls, data: Any) -> Any:
-        return renamed(data, taskDefaults="pluginDefaults")
 
     @field_validator("plugin_defaults")
     @classmethod

@@ -19,7 +19,6 @@ from .model import (
     Value,
     fill_in,
     refuse,
-    renamed,
     seconds,
     templates_in,
     with_numbers,
@@ -114,6 +113,7 @@ class DependsOn(Model):
 class Input(Model):
     """A typed value. `headrace run --input name=value`, a trigger or a parent flow gives it."""
 
+    older_keys = {"name": "id", "after": "min", "before": "max", "options": "values"}
     templates = frozenset({"defaults"})
     nested = frozenset({"depends_on"})
 
@@ -143,11 +143,6 @@ class Input(Model):
     """A note for people."""
     display_name: str = ""
     """A name for people."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _rename(cls, data: Any) -> Any:
-        return renamed(data, name="id", after="min", before="max", options="values")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

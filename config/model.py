@@ -169,6 +169,9 @@ class Model(BaseModel):
     nested: ClassVar[frozenset[str]] = frozenset()
     """Fields that hold plugins, which render their own fields."""
 
+    older_keys: ClassVar[Mapping[str, str]] = {}
+    """From each of Kestra's other names for a key to ours, or to `outer.inner`."""
+
     def __init_subclass__(cls, **options: Any) -> None:
         """A model adds to the three sets of its bases."""
         super().__init_subclass__(**options)
@@ -181,9 +184,23 @@ class Model(BaseModel):
         """Where in its document the value at a location was written."""
         return location
 
+    @classmethod
+    def respelled(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.keys().isdisjoint(cls.older_keys):
+            return data
+        current = {key: value for key, value in data.items() if key not in cls.older_keys}
+        for old in sorted(data.keys() - current.keys()):
+            outer, _, key = (new := cls.older_keys[old]).rpartition(".")
+            beside = current.get(outer, {}) if outer else current
+            if not isinstance(beside, dict) or key in beside:
+                refuse(f"'{old}' is another name for '{new}'; give one of them", old)
+            current |= {outer: beside | {key: data[old]}} if outer else {key: data[old]}
+        return current
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
+        data = cls.respelled(data)
         known = [each.alias or name for name, each in cls.model_fields.items()]
         if isinstance(data, dict):
             for key, value in data.items():
@@ -226,16 +243,6 @@ def validate(model: type[M], document: Document, loading: Loading) -> M:
 def explain(error: ValidationError) -> str:
     """For a value that has no line: it comes from a run, or from the command line."""
     return redact("; ".join(dict.fromkeys(map(explain_error, error.errors()))))
-
-
-def renamed(data: Any, **names: str) -> Any:
-    """For a `before` validator: take each key's other spelling, as in `old="new"`."""
-    if not isinstance(data, dict) or data.keys().isdisjoint(names):
-        return data
-    for old in data.keys() & names.keys():
-        if names[old] in data:
-            refuse(f"'{old}' is another name for '{names[old]}'; give one of them", old)
-    return {names.get(key, key): value for key, value in data.items()}
 
 
 def explain_error(error: Mapping[str, Any]) -> str:

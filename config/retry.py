@@ -1,15 +1,17 @@
 """`retry:`, on a task, a group of tasks or a flow."""
 
 import random
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from .model import Duration, Model, refuse, renamed
+from .model import Duration, Model, refuse
 
 
 class Retry(Model):
     """`retry:` runs a task again when it fails, or when a crash interrupts it."""
+
+    older_keys = {"maxAttempt": "maxAttempts", "minInterval": "interval"}
 
     type: Literal["constant", "exponential", "random"] = "constant"
     """How the wait between attempts changes."""
@@ -27,11 +29,6 @@ class Retry(Model):
     """A task that needed more than one attempt ends as WARNING."""
     behavior: Literal["RETRY_FAILED_TASK"] = "RETRY_FAILED_TASK"
     """Only the task that failed runs again."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _rename(cls, data: Any) -> Any:
-        return renamed(data, maxAttempt="maxAttempts", minInterval="interval")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 SECRETS_FOLDER = Path("/run/secrets")
 # Masking "a" or "12" everywhere would garble messages, and show what the secret is.
 SHORTEST_MASKED = 4
+SHORTEST_MASKED_LINE = 8
 # Not a port, and not the word that our own messages use in their examples.
 URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)(?!password@|\d+[/?])\S{1,300}@")
 
@@ -42,6 +43,9 @@ def conceal(value: str) -> str:
     """Have `redact` mask this value from now on."""
     if len(value) >= SHORTEST_MASKED:
         _known.update({value, quote(value, safe=""), repr(value)[1:-1]})
+    # A private key that a script prints reaches the log one line at a time.
+    lines = map(str.strip, value.splitlines())
+    _known.update(line for line in lines if len(line) >= SHORTEST_MASKED_LINE)
     return value
 
 

@@ -19,29 +19,11 @@ ANY_PLUGIN: dict[Role, Any] = {
 }
 PLUGIN_VALIDATORS = {get_args(each)[1].func: role for role, each in ANY_PLUGIN.items()}
 EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
-RENAMED = {
-    "Flow": {"taskDefaults": "pluginDefaults"},
-    "Input": {"name": "id", "after": "min", "before": "max", "options": "values"},
-    "Retry": {"maxAttempt": "maxAttempts", "minInterval": "interval"},
-    "Pause": {"delay": "pauseDuration"},
-    "ForEach": {"value": "values", "concurrent": "concurrencyLimit"},
-    "KafkaTrigger": {"topicPattern": "pattern", "groupId": "group", "since": "start"},
-    "ScheduleTrigger": {"recoverMissedSchedules": "catchUp", "scheduleConditions": "conditions"},
-}
-"""By model: the keys that its validator takes through `renamed`."""
 
 
 def plugin_models(role: Role) -> list[tuple[str, type[Plugin]]]:
     paths = [*plugin_paths(role).items(), *(QUERY_SOURCES.items() if role == "stage" else ())]
     return [(name, load_plugin(name, path)) for name, path in paths]
-
-
-def older_keys(model: type[Model]) -> dict[str, str]:
-    """From each of Kestra's other names for a key to the path of ours."""
-    found = dict(getattr(model, "older_keys", {}))
-    for each in model.__mro__:
-        found |= RENAMED.get(each.__name__, {})
-    return found
 
 
 class _Generator(GenerateJsonSchema):
@@ -63,7 +45,7 @@ class _Generator(GenerateJsonSchema):
         for name, field in model.model_fields.items():
             if name not in model.fixed | model.nested:
                 properties[field.alias or name] = _or_expression(properties[field.alias or name])
-        for old, new in older_keys(model).items():
+        for old, new in model.older_keys.items():
             properties[old] = {"description": f"Kestra's name for `{new}`."}
             if new in result.get("required", ()):
                 result["required"].remove(new)

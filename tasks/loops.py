@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ..config.errors import Failure
 from ..config.expressions import as_text, from_json, is_true
-from ..config.model import Duration, Model, Printed, Value, renamed
+from ..config.model import Duration, Model, Printed, Value
 from ..config.plugins import Plugin
 from ..engine.runs.contracts import Branch, Group, Outputs, Tasks
 from ..engine.runs.job import Job, Place
@@ -30,6 +30,7 @@ class ForEach(Group):
     """Runs its tasks, in order, for each value: `{{ taskrun.value }}`. Their outputs are
     `outputs.<task>[value]`."""
 
+    older_keys = {"value": "values", "concurrent": "concurrencyLimit"}
     nested = frozenset({"tasks"})
 
     values: Annotated[
@@ -46,7 +47,7 @@ class ForEach(Group):
     @model_validator(mode="before")
     @classmethod
     def _take_older_types(cls, data: Any) -> Any:
-        data = renamed(data, value="values", concurrent="concurrencyLimit")
+        data = cls.respelled(data)
         return {"concurrencyLimit": 0} | data if data["type"].endswith("EachParallel") else data
 
     def branches(self) -> Iterable[Branch]:

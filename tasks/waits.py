@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from ..config.errors import Failure
 from ..config.inputs import Input, check_inputs, default_inputs, resolve_inputs
-from ..config.model import Duration, renamed
+from ..config.model import Duration
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
 from ..engine.runs.variables import iso
@@ -32,6 +32,7 @@ class Sleep(Task):
 class Pause(Task):
     """Waits until a person resumes the run. It outputs `onResume` and `resumed.on`."""
 
+    older_keys = {"delay": "pauseDuration"}
     nature = "waits"
     nested = frozenset({"on_resume"})
 
@@ -41,11 +42,6 @@ class Pause(Task):
     """How long it waits, at most. `delay` is its older name."""
     behavior: Literal["RESUME", "WARN", "FAIL", "CANCEL"] = "RESUME"
     """What happens after that time. Inputs then have their defaults."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _rename(cls, data: Any) -> Any:
-        return renamed(data, delay="pauseDuration")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-import headrace
 from headrace.config.plugins import BUILT_IN
 from headrace.service.cli import build_parser
 
@@ -132,12 +131,24 @@ def test_a_check_loads_no_client_or_server(project):
 
 
 def test_the_public_names():
-    assert headrace.__all__ == ["Halt", "Outage"]
-    assert set(BUILT_IN["trigger"]) == {"kafka", "webhook", "file"}
+    assert set(BUILT_IN["trigger"]) == {
+        *("kafka", "webhook", "file"),
+        *("schedule", "deadline", "flow", "alert", "mysqlQuery"),
+    }
     stages = {"file", "http", "sql", "python", "validate", "route", "mysql", "csv"}
     assert set(BUILT_IN["stage"]) == stages
     commands = set(re.findall(r"(?m)^    ([a-z-]+)", build_parser().format_help()))
-    assert commands == {"serve", "run", "check", "init", "schema", "dead-letters", "positions"}
+    assert commands == {
+        "serve",
+        "run",
+        "check",
+        "init",
+        "schema",
+        "dead-letters",
+        "positions",
+        "executions",
+        "schedules",
+    }
 
 
 def register(project, entry):

@@ -1,8 +1,6 @@
 """The JSON Schema agrees with validation, and `headrace init` makes a project that runs."""
 
-import ast
 import json
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -10,7 +8,7 @@ from jsonschema import Draft202012Validator
 from harness import PUBLIC_HOOK
 from headrace.config.errors import Invalid
 from headrace.service.project import Project
-from headrace.service.schema import RENAMED, flow_schema
+from headrace.service.schema import flow_schema
 
 CSV = {"type": "csv", "path": "out.csv"}
 MYSQL = {"type": "mysql", "connection": "mysql://user@127.0.0.1/db"}
@@ -133,17 +131,6 @@ def test_both_refuse_tasks_and_the_schema_gives_one_cause(project, validator, ke
     assert cause in error.message
     with pytest.raises(Invalid):
         Project(project.root).load(project.write("flows/flow.json", json.dumps(flow)))
-
-
-def test_the_schema_knows_every_key_that_a_model_renames():
-    root, found = Path(__file__).parent.parent, {}
-    for folder in ("config", "connections", "tasks", "triggers"):
-        for path in (root / folder).rglob("*.py"):
-            for model in ast.parse(path.read_text()).body:
-                for call in ast.walk(model) if isinstance(model, ast.ClassDef) else ():
-                    if isinstance(call, ast.Call) and ast.unparse(call.func) == "renamed":
-                        found[model.name] = {each.arg: each.value.value for each in call.keywords}
-    assert found == RENAMED
 
 
 def test_every_key_is_described():

@@ -20,7 +20,7 @@ from headrace.config.settings import Settings
 from headrace.engine.contracts import Condition, Sink, Source, Trigger
 from headrace.engine.runs.contracts import Group, Task
 from headrace.formats.options import ReadOptions
-from headrace.service.schema import PLUGIN_VALIDATORS, older_keys, plugin_models
+from headrace.service.schema import PLUGIN_VALIDATORS, plugin_models
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 MAIN, TRIGGERS, TASKS = "reference.md", "reference-triggers.md", "reference-tasks.md"
@@ -175,7 +175,7 @@ class Reference:
         meaning = sentence(field.description)
         if name in model.templates and issubclass(model, Source):
             meaning += " It may use `trigger` and `inputs`."
-        older = [old for old, new in older_keys(model).items() if new.split(".")[0] == key]
+        older = [old for old, new in model.older_keys.items() if new.split(".")[0] == key]
         if older := [f"`{each}`" for each in older if f"`{each}`" not in meaning]:
             meaning += f" Kestra's {', '.join(older)} can stand for it."
         return f"| `{key}` | {value} | {default(field, value)} | {meaning} |"

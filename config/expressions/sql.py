@@ -26,13 +26,13 @@ FROM_A_VALUE = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "OVERLAY"}
 ROUTINES = {"PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"}
 
 
-def to_sql(pieces: Sequence[Piece], *, names: bool = True) -> str:
-    """For MySQL with backslash escapes on. Without `names`, no value may be a name."""
-    return _Writer(pieces, MYSQL, names).write()
+def to_sql(pieces: Sequence[Piece], *, names: bool = True, dialect: Dialect = MYSQL) -> str:
+    """Without `names`, no value may be a name."""
+    return _Writer(pieces, dialect, names).write()
 
 
 def to_duckdb(pieces: Sequence[Piece]) -> str:
-    return _Writer(pieces, DUCKDB, True).write()
+    return to_sql(pieces, dialect=DUCKDB)
 
 
 @dataclass

@@ -28,6 +28,12 @@ MYSQL = Dialect(
     "SELECT NULL FROM DUAL WHERE FALSE",
     False,
 )
+WITHOUT_ESCAPES = MYSQL._replace(
+    token=re.compile(
+        r"""(?P<string>'(?:[^']|'')*+'|"(?:[^"]|"")*+")|""" + MYSQL.token.pattern, re.DOTALL
+    )
+)
+"""Under the SQL mode NO_BACKSLASH_ESCAPES."""
 DUCKDB = Dialect(
     re.compile(
         # Strings with only a line break between them are one, and the E counts for all of it.

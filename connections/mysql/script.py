@@ -6,15 +6,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...config.expressions import ExpressionError, Piece, template
-from ...config.expressions.sql import _Writer, bind_parameters, split_statements
-from ...config.expressions.sql_tokens import MYSQL, tokens
+from ...config.expressions.sql import bind_parameters, split_statements, to_sql
+from ...config.expressions.sql_tokens import MYSQL, WITHOUT_ESCAPES, tokens
 
-WITHOUT_ESCAPES = MYSQL._replace(
-    token=re.compile(
-        r"""(?P<string>'(?:[^']|'')*+'|"(?:[^"]|"")*+")|""" + MYSQL.token.pattern, re.DOTALL
-    )
-)
-"""Under the SQL mode NO_BACKSLASH_ESCAPES."""
 DIALECTS = {True: MYSQL, False: WITHOUT_ESCAPES}
 READS = frozenset({"SELECT", "WITH", "TABLE", "VALUES", "(", "SHOW", "DESCRIBE", "DESC"})
 BEFORE_TABLE = frozenset({"UPDATE", "IGNORE", "FROM", "JOIN", "."})
@@ -66,7 +60,7 @@ class Script(NamedTuple):
 
     def statements(self, backslashes: bool) -> list[Statement]:
         dialect = DIALECTS[backslashes]
-        sql = _Writer(self.pieces, dialect, True).write()
+        sql = to_sql(self.pieces, dialect=dialect)
         if self.parameters is not None:
             sql = bind_parameters(sql, self.parameters, dialect)
         return [Statement(text, backslashes) for text in split_statements(sql, dialect)]

@@ -14,7 +14,7 @@ from ...config.model import Printed, Value, refuse
 from ...engine.runs.contracts import Outputs, Task
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
-from .options import Options, Respelled
+from .options import Options
 
 JSON = "application/json"
 Method = Annotated[
@@ -32,9 +32,9 @@ def _http_url(text: str) -> str:
 Address = Annotated[str, AfterValidator(_http_url)]
 
 
-class HttpTask(Task, Respelled):
+class HttpTask(Task):
     templates = frozenset({"uri", "body"})
-    older_keys: ClassVar = {"allowFailed": "options.allowFailed", "sslOptions": "options.ssl"}
+    older_keys = {"allowFailed": "options.allowFailed", "sslOptions": "options.ssl"}
 
     uri: Address
     """Values filled into it are percent-encoded."""

@@ -1,7 +1,7 @@
 """`options:` of the HTTP tasks."""
 
 from base64 import b64encode
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -17,24 +17,6 @@ def _charset(name: str) -> str:
     except LookupError:
         raise ValueError(f"unknown character set '{name}'") from None
     return name
-
-
-class Respelled(Model):
-    older_keys: ClassVar[dict[str, str]] = {}
-    """From each key that Kestra once had to the path of the one that took its place."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _respell(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        current = {key: value for key, value in data.items() if key not in cls.older_keys}
-        for old in sorted(data.keys() - current.keys()):
-            outer, inner = cls.older_keys[old].split(".")
-            if not isinstance(beside := current.get(outer, {}), dict) or inner in beside:
-                refuse(f"'{old}' is another name for '{outer}.{inner}'; give one of them", old)
-            current[outer] = beside | {inner: data[old]}
-        return current
 
 
 class Auth(Model):
@@ -94,10 +76,10 @@ class Proxy(Model):
     """That user's password."""
 
 
-class Options(Respelled):
+class Options(Model):
     """`options:` of an HTTP task."""
 
-    older_keys: ClassVar = {
+    older_keys = {
         "connectTimeout": "timeout.connectTimeout",
         "readTimeout": "timeout.readIdleTimeout",
         "readIdleTimeout": "timeout.readIdleTimeout",

@@ -12,7 +12,7 @@ import msgspec
 
 from ...config.errors import Failure
 from ...config.expressions import ExpressionError, as_text, from_json, to_json
-from ...config.secrets import conceal, found_secrets, redact
+from ...config.secrets import redact
 from ...connections.processes import Line, Process, ending, started
 from ...engine.runs.contracts import Level
 from ...engine.runs.job import MAX_OUTPUT_BYTES, Job
@@ -20,7 +20,6 @@ from ...engine.runs.job import MAX_OUTPUT_BYTES, Job
 OPENING, CLOSING = "::{", "}::"
 LOGGED_CHARACTERS = 60_000
 LAST_LINES, LAST_CHARACTERS = 3, 300
-SHORTEST_SECRET_LINE = 8
 TOO_LARGE = "it reported more than 16 MiB of outputs; pass large results on as a file"
 
 
@@ -52,7 +51,6 @@ class Report:
 
     async def follow(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> int:
         """Run a command to its end. What it prints as it is being stopped is logged too."""
-        _conceal_lines_of_secrets()
         async with started(command, cwd=cwd, env=env) as process:
             try:
                 await self._read(process)
@@ -119,11 +117,3 @@ class Report:
             self._size = len(to_json([self.vars, self.metrics]))
             if self._size > MAX_OUTPUT_BYTES:
                 raise Failure(TOO_LARGE)
-
-
-def _conceal_lines_of_secrets() -> None:
-    """A private key that a script prints reaches the log one line at a time."""
-    for secret in [*found_secrets.values()]:
-        for line in map(str.strip, secret.splitlines()):
-            if len(line) >= SHORTEST_SECRET_LINE:
-                conceal(line)

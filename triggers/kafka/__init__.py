@@ -16,7 +16,7 @@ from pydantic import (
 
 from ...config.connection import KafkaConnection
 from ...config.flow import Flow
-from ...config.model import Duration, Model, Texts, refuse, renamed
+from ...config.model import Duration, Model, Texts, refuse
 from ...connections.kafka.properties import (
     OF_CONSUMER,
     RESET,
@@ -61,6 +61,7 @@ def parse_start(value: Any) -> Start:
 class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
     """Reads the committed records of Kafka topics."""
 
+    older_keys = {"topicPattern": "pattern", "groupId": "group", "since": "start"}
     exclusive = False
 
     connection: KafkaConnection
@@ -92,7 +93,7 @@ class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
     @classmethod
     def _take_kestras_keys(cls, data: Any) -> Any:
         given = with_connection(data, OF_CONSUMER)
-        data = renamed(given, topicPattern="pattern", groupId="group", since="start")
+        data = cls.respelled(given)
         if not isinstance(data, dict) or "start" in given:
             return data
         properties = data.get("properties")

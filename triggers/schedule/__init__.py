@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from ...config.expressions import from_json
 from ...config.flow import Flow
-from ...config.model import Duration, refuse, renamed
+from ...config.model import Duration, refuse
 from ...engine.contracts import Context, Occasion, Reader, Source
 from ...engine.messages import Messages, Position
 from ...state import schedules
@@ -27,6 +27,8 @@ REMEMBERED_INSTANTS = 100_000
 class ScheduleTrigger(Timed):
     """Starts a run, or a pipeline that has a source, at each instant of a cron line."""
 
+    older_keys = {"recoverMissedSchedules": "catchUp", "scheduleConditions": "conditions"}
+
     catch_up: CatchUp | None = None
     """Which of the instants that passed while the service was down are run. The default is `none`,
     but `all` under Kestra's type name. `recoverMissedSchedules` is its other name."""
@@ -40,7 +42,7 @@ class ScheduleTrigger(Timed):
     @model_validator(mode="before")
     @classmethod
     def _rename(cls, data: Any) -> Any:
-        data = renamed(data, recoverMissedSchedules="catchUp", scheduleConditions="conditions")
+        data = cls.respelled(data)
         if isinstance(data, dict) and "backfill" in data:
             refuse("use 'start' with catchUp: all, or: headrace schedules backfill", "backfill")
         if isinstance(data, dict) and isinstance(data.get("catchUp"), str):
