@@ -1,7 +1,7 @@
 """Tasks that make one HTTP request: `httpRequest`, `httpDownload` and `slack`."""
 
 import re
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
