@@ -114,7 +114,10 @@ def test_a_pipeline_reads_a_row_file(project, binary):
     [
         ("id,name,x\n007,é,\n1.50,\\N,y\n", {}),
         ("\ufeffReport\r\n\r\nid;name;x\r\n007;é;\r\n\r\n1.50;\\N;y", {}),
-        (gzip.compress("id|name|x\n007|é|\n1.50|\\N|y".encode("cp1252")), {"charset": "cp1252"}),
+        (
+            gzip.compress("id|name|x\n007|é|\n1.50|\\N|y".encode("cp1252"), mtime=0),
+            {"charset": "cp1252"},
+        ),
         ("a,b\nid,name,x\nunits\n007,é,\n1.50,\\N,y", {"titleRows": 1, "skipRows": 1}),
         ("id,name,x\n007,é,\nshort\n1.50,\\N,y", {"onBadLines": "WARN"}),
     ],
