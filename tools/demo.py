@@ -151,4 +151,4 @@ def demo(with_servers: bool) -> None:
 
 
 if __name__ == "__main__":
-    demo(with_servers=all(server.pid for server in servers.servers().values()))
+    demo(with_servers=all(servers.servers()[each].pid for each in ("MYSQL_URL", "KAFKA_URL")))
