@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from .errors import Halt, suggest
 from .expressions import Rendered
 from .model import UNSET_SECRET, Model, ProjectPath
+from .remotes import model_for
 from .secrets import conceal
 
 SCHEMES = {"mysql": "mysql", "mariadb": "mysql", "kafka": "kafka"}
@@ -150,8 +151,10 @@ class _Resolve:
                     f"headrace.yaml has no connection '{value}'; {suggest(value, named)}"
                 )
             value = named[value]
-        connection = Connection.model_validate(value, context=info.context)
-        if connection.kind not in (self.kind, ""):
+        connection = (
+            None if model_for(value) else Connection.model_validate(value, context=info.context)
+        )
+        if connection is None or connection.kind not in (self.kind, ""):
             raise ValueError(f"expected a connection such as {EXAMPLES[self.kind]}")
         return connection
 

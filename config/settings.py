@@ -1,15 +1,21 @@
 """`headrace.yaml`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, PlainValidator, ValidationInfo
 
 from .connection import Connection
 from .model import Duration, Model, Size
+from .remotes import FileServer, model_for
 
-# `Connection` itself expands a URL. This only tells the JSON Schema so.
+
+def _by_scheme(value: Any, info: ValidationInfo) -> Connection | FileServer:
+    return (model_for(value) or Connection).model_validate(value, context=info.context)
+
+
 UrlOrConnection = Annotated[
-    Connection, BeforeValidator(lambda value: value, json_schema_input_type=str | Connection)
+    Connection | FileServer,
+    PlainValidator(_by_scheme, json_schema_input_type=str | Connection | FileServer),
 ]
 
 

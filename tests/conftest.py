@@ -8,6 +8,7 @@ import pytest
 
 import probe
 import servers
+from file_systems import Bucket, SftpFolder
 from harness import Broker, Database, Project, unique
 from headrace.config.plugins import BUILT_IN
 
@@ -57,6 +58,24 @@ def db(request):
 def kafka():
     with Broker(running("KAFKA_URL")) as broker:
         yield broker
+
+
+@pytest.fixture
+def sftp():
+    with SftpFolder(running("SFTP_URL")) as folder:
+        yield folder
+
+
+@pytest.fixture
+def s3():
+    with Bucket(running("S3_URL")) as bucket:
+        yield bucket
+
+
+@pytest.fixture(params=["sftp", "s3"])
+def remote(request):
+    """An empty folder, on SFTP and then on S3."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,216 @@
+"""Where remote files are, and how to log in there."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+
+from .errors import suggest
+from .model import UNSET_SECRET, Duration, Model, ProjectPath, Texts, refuse
+from .secrets import conceal
+
+REMOTE = re.compile(r"(?i)((?:sftp|s3)://[^/]*)(.*)", re.DOTALL)
+
+
+class _Server(Model):
+    url: str = Field(repr=False)
+    timeout: Duration = Field(30, gt=0)
+    """For connecting, and for each request."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, data: Any) -> Any:
+        return {"url": data} if isinstance(data, str) else data
+
+    @cached_property
+    def _parts(self) -> SplitResult:
+        return urlsplit(self.url)
+
+    @property
+    def is_rendered(self) -> bool:
+        return self.url != UNSET_SECRET and "{{" not in self.url
+
+
+class SftpConnection(_Server):
+    """A URL that starts with `sftp://`, or these keys. The server's host key is always checked."""
+
+    url: str = Field(repr=False)
+    """`sftp://user:password@host:port`. Paths are taken from the folder that may follow it, or
+    else from the user's home."""
+    username: str | None = None
+    """Where it is not in the URL."""
+    password: str | None = Field(None, repr=False)
+    """Where it is not in the URL."""
+    key_file: ProjectPath | None = None
+    """A private key."""
+    key: str | None = Field(None, repr=False)
+    """The text of a private key, in place of its file."""
+    passphrase: str | None = Field(None, repr=False)
+    """The private key's."""
+    host_key: Texts = []
+    """The server's public key (`ssh-ed25519 AAAA…`) or its fingerprint (`SHA256:…`), or several."""
+    known_hosts: ProjectPath | None = None
+    """A file of host keys, in place of `hostKey`. The default is `~/.ssh/known_hosts`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.is_rendered:
+            return self
+        try:
+            well_formed = all(self.address) and self.url.count("@") == self._parts.netloc.count("@")
+        except ValueError:  # its message may quote a piece of the password
+            well_formed = False
+        if not well_formed or self._parts.query or self._parts.fragment:
+            refuse("expected sftp://user@host:22; in a password, write @ / ? # as %40 %2F %3F %23")
+        if not self.login[0]:
+            refuse("an SFTP connection needs a user, as in sftp://user@host")
+        if not (self.login[1] or self.key or self.key_file):
+            refuse("an SFTP connection needs a password, a keyFile or a key")
+        for secret in (self.login[1], self.key, self.passphrase):
+            conceal(secret or "")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self._parts.hostname or "", self._parts.port or 22
+
+    @property
+    def login(self) -> tuple[str, str]:
+        return (
+            self.username or unquote(self._parts.username or ""),
+            self.password or unquote(self._parts.password or ""),
+        )
+
+    @property
+    def folder(self) -> str:
+        return self.key_of(unquote(self._parts.path))
+
+    @staticmethod
+    def key_of(path: str) -> str:
+        """A URL's path starts at the server's root, unless it starts with `/~/`."""
+        return re.sub(r"^/~(/|$)", "", path)
+
+    def __str__(self) -> str:
+        host, port = self.address
+        return f"sftp://{self.login[0]}@{host}{'' if port == 22 else f':{port}'}"
+
+    def url_of(self, key: str) -> str:
+        return f"{self}{key}" if key.startswith("/") else f"{self}/~/{key}"
+
+
+class S3Connection(_Server):
+    """A bucket on S3, or on a server that speaks its protocol."""
+
+    url: str = Field(repr=False)
+    """`s3://bucket`. Paths are taken from the prefix that may follow it."""
+    endpoint: str | None = Field(None, pattern=r"^https?://")
+    """The server, if it is not Amazon's: `https://host:port`."""
+    region: str = "us-east-1"
+    """The bucket's region."""
+    access_key_id: str | None = None
+    """The key's id."""
+    secret_access_key: str | None = Field(None, repr=False)
+    """The key's secret."""
+    session_token: str | None = Field(None, repr=False)
+    """For a temporary key."""
+    credentials: Literal["key", "anonymous", "ambient"] = "key"
+    """`anonymous` is for a public bucket. `ambient` takes what the machine has: the `AWS_`
+    variables, a web identity, or the role of its container or instance."""
+    path_style: bool = True
+    """Name the bucket in the path, not in the host."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.is_rendered and not re.fullmatch(r"[\w.-]+", self._parts.netloc):
+            refuse("expected s3://bucket; keys go under accessKeyId and secretAccessKey")
+        if (self.credentials == "key") != bool(self.access_key_id and self.secret_access_key):
+            refuse(
+                "give an S3 connection accessKeyId and secretAccessKey, "
+                "or else credentials: anonymous or ambient"
+            )
+        for secret in (self.secret_access_key, self.session_token):
+            conceal(secret or "")
+        return self
+
+    @property
+    def bucket(self) -> str:
+        return self._parts.netloc
+
+    @property
+    def folder(self) -> str:
+        return self.key_of(self._parts.path)
+
+    @staticmethod
+    def key_of(path: str) -> str:
+        return path.lstrip("/")
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}"
+
+    def url_of(self, key: str) -> str:
+        return f"{self}/{key}"
+
+
+FileServer = SftpConnection | S3Connection
+MODELS: dict[str, type[FileServer]] = {"sftp": SftpConnection, "s3": S3Connection}
+
+
+def model_for(value: Any) -> type[FileServer] | None:
+    """By the scheme of a URL, or of the `url` among some keys."""
+    url = value.get("url") if isinstance(value, dict) else getattr(value, "url", value)
+    return MODELS.get(url.partition("://")[0].lower()) if isinstance(url, str) else None
+
+
+def _resolve(value: Any, info: ValidationInfo) -> FileServer:
+    named = info.context.connections if info.context else {}
+    if isinstance(value, str) and ":" not in value:
+        if value not in named:
+            raise ValueError(f"headrace.yaml has no connection '{value}'; {suggest(value, named)}")
+        value = named[value]
+    if (model := model_for(value)) is None:
+        raise ValueError("expected a connection such as sftp://user@host or s3://bucket")
+    return model.model_validate(value, context=info.context)
+
+
+FileConnection = Annotated[
+    FileServer, PlainValidator(_resolve, json_schema_input_type=str | FileServer)
+]
+
+
+class Address(NamedTuple):
+    """A file, a folder or a pattern on a server."""
+
+    server: FileServer
+    key: str
+
+    def __str__(self) -> str:
+        return self.server.url_of(self.key)
+
+
+def address_of(path: str, connection: FileServer | None) -> Address | None:
+    """None for a local path. Raises ValueError, with a message that holds no password.
+
+    What follows the host is taken as it stands, since `?` and `[` belong to patterns.
+    """
+    if not (url := REMOTE.fullmatch(path)):
+        if re.match(r"\w+://", path):
+            raise ValueError("a path is local, or starts with sftp:// or s3://")
+        if connection is None:
+            return None
+        folder = "" if path.startswith("/") else connection.folder
+        key = f"{folder.rstrip('/')}/{path}" if folder else path
+        return Address(connection, key.lstrip("/") if isinstance(connection, S3Connection) else key)
+    model = MODELS[path.partition(":")[0].lower()]
+    if connection is None:
+        if model is S3Connection:
+            raise ValueError("an s3:// path needs a connection, which has the keys")
+        connection = model.model_validate(url[1])
+    elif not isinstance(connection, model) or _host(url[1]) != _host(connection.url):
+        raise ValueError(f"the path is not on {connection}, which the connection is for")
+    return Address(connection, model.key_of(url[2]))
+
+
+def _host(url: str) -> str:
+    return url.split("/")[2].rpartition("@")[2].lower().removesuffix(":22")
