@@ -13,17 +13,18 @@ import site
 import sys
 import sysconfig
 import threading
+import time
 import venv
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ...connections.processes import minimal_environment
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
-from .folders import make_durable, renew
+from .folders import make_durable, remove, renew
 from .report import Report
 
 VERSION = sysconfig.get_python_version()
@@ -31,6 +32,7 @@ READY = "ready"
 PIP = '#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n'
 PROXIES = frozenset({"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"})
 LOCK_POLL_SECONDS = 0.1
+KEEP_UNUSED_SECONDS = 30 * 86400
 
 _layering = threading.Lock()
 """Tasks that run side by side in a working directory share a layer."""
@@ -52,10 +54,11 @@ async def base_with(
     """Installed by the first task that needs them, while any others wait."""
     settings = _pip_settings(env)
     folder = parent / _digest(sorted(dependencies), sorted(settings.items()))
-    if not (folder / READY).exists():
-        async with _locked(folder.with_suffix(".lock")):
-            if not (folder / READY).exists():
-                await _install(dependencies, job, folder, _pip_settings(os.environ) | settings)
+    async with _locked(folder.with_suffix(".lock")):
+        if not (folder / READY).exists():
+            await in_thread(_remove_unused, parent)
+            await _install(dependencies, job, folder, _pip_settings(os.environ) | settings)
+        (folder / READY).touch()
     return Base([str(_packages(folder))], str(folder / "bin"))
 
 
@@ -70,7 +73,17 @@ async def _install(
     if code := await report.follow([*pip, *quietly, "--", *dependencies], job.root, env):
         raise report.failure("dependencies: pip", code)
     await make_durable(folder)
-    (folder / READY).touch()
+
+
+def _remove_unused(parent: Path) -> None:
+    for lock in parent.glob("*.lock"):
+        with lock.open("wb") as file:
+            ready = lock.with_suffix("") / READY
+            if not _try_lock(file):
+                continue
+            if not ready.exists() or ready.stat().st_mtime < time.time() - KEEP_UNUSED_SECONDS:
+                ready.unlink(missing_ok=True)  # first, so that a crash leaves none half there
+                remove(ready.parent)
 
 
 def layer_on(base: Base, area: Path, path: str) -> dict[str, str]:
@@ -109,14 +122,18 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii((interpreter, parts)).encode()).hexdigest()[:16]
 
 
+def _try_lock(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 @asynccontextmanager
 async def _locked(path: Path) -> AsyncIterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(LOCK_POLL_SECONDS)
+        while not _try_lock(file):
+            await asyncio.sleep(LOCK_POLL_SECONDS)
         yield
