@@ -52,12 +52,15 @@ class Document:
         self.data: Any = self._convert(node, ()) if node else None
 
     def place(self, location: Sequence[str | int]) -> str:
-        """`file:line` of a value, or of the nearest one around it."""
+        return f"{self.name}:{self.line(location)}"
+
+    def line(self, location: Sequence[str | int]) -> int:
+        """That of a value, or of the nearest one around it."""
         found: Location = ()
         for step in location:
             if (*found, step) in self._lines:
                 found = (*found, step)
-        return f"{self.name}:{self._lines.get(found, 1)}"
+        return self._lines.get(found, 1)
 
     def _fail(self, line: int, cause: str) -> NoReturn:
         raise Invalid(f"{self.name}:{line}: {cause}") from None

@@ -24,10 +24,15 @@ class Failure(HeadraceError):
     """A task did not succeed. Its `retry` decides what happens next."""
 
 
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    folded = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word.lower(), folded, n=1, cutoff=0.5)
+    return folded[matches[0]] if matches else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     known = sorted(choices)
-    folded = {choice.lower(): choice for choice in known}
-    if nearest := get_close_matches(word.lower(), folded, n=1, cutoff=0.5):
-        return f"did you mean '{folded[nearest[0]]}'?"
+    if (meant := nearest(word, known)) is not None:
+        return f"did you mean '{meant}'?"
     return f"expected one of: {', '.join(known)}" if known else "there are none"

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 
 from .document import Location
 from .inputs import Input, InputType, check_inputs, refuse_repeats
-from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse
+from .model import Labels, Loading, Model, Name, TimeZone, Value, refuse, refuse_all
 from .plugins import AnyStage, AnyTask, AnyTrigger, names_any_plugin, origin
 from .retry import Retry
 from .types import ColumnType, parse_type
@@ -86,12 +86,6 @@ class PluginDefault(Model):
     forced: bool = False
     """They win over the task's own."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not names_any_plugin(self.type):
-            refuse(f"no task or trigger has a type that starts with '{self.type}'", "type")
-        return self
-
 
 class Concurrency(Model):
     """`concurrency:` limits how many runs of a flow go on at once, paused ones included."""
@@ -129,6 +123,14 @@ class Flow(Model):
     """A file in `flows/`. It has either `pipeline` or `tasks`."""
 
     older_keys = {"taskDefaults": "pluginDefaults"}
+    lacks = {
+        "afterExecution": "use 'finally', or another flow with a Flow trigger",
+        "listeners": "use 'errors', 'finally', or another flow with a Flow trigger",
+        "sla": "give the tasks a 'timeout', or use a deadline trigger",
+        "checks": "start with an Assert task",
+        "revision": "remove it, since each change to the file is a revision",
+        "deleted": "remove it",
+    }
     templates = frozenset({"variables"})
     nested = frozenset(
         {"extend", "plugin_defaults", "inputs", "triggers", "pipeline"}
@@ -179,9 +181,16 @@ class Flow(Model):
     @field_validator("plugin_defaults")
     @classmethod
     def _lend(cls, defaults: list[PluginDefault], info: ValidationInfo) -> list[PluginDefault]:
-        """The fields that hold plugins are validated after this one."""
+        """The fields that hold plugins are validated after this one, even if it is refused."""
         if isinstance(info.context, Loading):
             info.context.defaults = defaults
+        refusals = [
+            (f"no task or trigger has a type that starts with '{each.type}'", (index, "type"))
+            for index, each in enumerate(defaults)
+            if not names_any_plugin(each.type)
+        ]
+        if refusals:
+            refuse_all(refusals)
         return defaults
 
     @model_validator(mode="after")

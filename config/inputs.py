@@ -1,7 +1,7 @@
 """Typed values that are given to a run: its inputs, and those that resume a pause."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import reduce
@@ -16,6 +16,7 @@ from .model import (
     Model,
     Name,
     Printed,
+    Refusal,
     Value,
     fill_in,
     refuse,
@@ -52,7 +53,7 @@ EXPECTED = {
     "DURATION": "a duration such as PT5M or 30s",
     "URI": "a URL",
     "EMAIL": "an email address",
-    "FILE": "a file",
+    "FILE": f"a file that is stored, as a {FILE_SCHEME} URI",
 }
 SAME_AS = {"BOOLEAN": "BOOL", "MULTISELECT": "ARRAY"}
 ORDERED = ("INT", "FLOAT", "DATE", "TIME", "DATETIME", "DURATION")
@@ -92,7 +93,8 @@ def _convert(kind: str, value: Any) -> Any:
         case "DATETIME":
             if (moment := datetime.fromisoformat(text)).tzinfo is None:
                 raise ValueError
-            return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+            # As Java prints it: with no, three or six digits of a second.
+            return re.sub(r"(000)?\+00:00", "Z", moment.astimezone(UTC).isoformat())
         case "DURATION":
             length = seconds(text)
             return text.upper() if text[0] in "Pp" else f"PT{Decimal(str(length)).normalize():f}S"
@@ -114,6 +116,13 @@ class Input(Model):
     """A typed value. `headrace run --input name=value`, a trigger or a parent flow gives it."""
 
     older_keys = {"name": "id", "after": "min", "before": "max", "options": "values"}
+    lacks = {
+        "expression": "list the choices under 'values'",
+        "prefill": "use 'defaults'",
+        "autoSelectFirst": "give the first of the values as 'defaults'",
+        "isRadio": "remove it, since there is no form",
+        "allowedFileExtensions": "check the name with an Assert task",
+    }
     templates = frozenset({"defaults"})
     nested = frozenset({"depends_on"})
 
@@ -143,6 +152,13 @@ class Input(Model):
     """A note for people."""
     display_name: str = ""
     """A name for people."""
+
+    @classmethod
+    def unsupported(cls, data: dict[str, Any]) -> Iterator[Refusal]:
+        yield from super().unsupported(data)
+        if data.get("type") == "SECRET":
+            advice = "inputs are stored with the run, so use secret('NAME')"
+            yield f"Headrace has no input type SECRET; {advice}", ("type",)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,11 +1,12 @@
 """The base of every model that users write, and the value types that they share."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NoReturn, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -21,10 +23,10 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from .document import Document, Location, Numeral
-from .errors import Invalid, suggest
+from .errors import Invalid, nearest, suggest
 from .expressions import (
     Rendered,
     as_text,
@@ -39,6 +41,7 @@ from .secrets import find_secret, redact
 M = TypeVar("M", bound="Model")
 UNSET_SECRET = "1111"  # stands in under `headrace check`: it passes as a host, a port or base64
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+UNKNOWN = "extra_forbidden"
 EXPECTED = {
     "dict_type": "keys and values",
     "list_type": "a list, with a - before each item",
@@ -81,10 +84,20 @@ class Loading:
     """The flow's `pluginDefaults`."""
 
 
+Refusal = tuple[str, Location]
+
+
 def refuse(message: str, *location: str | int) -> NoReturn:
     """Fail validation at a place below the value that is being validated."""
-    error = PydanticCustomError("refused", "{message}", {"message": message})
-    raise ValidationError.from_exception_data("", [{"type": error, "loc": location, "input": None}])
+    refuse_all([(message, location)])
+
+
+def refuse_all(refusals: Iterable[Refusal]) -> NoReturn:
+    errors: list[InitErrorDetails] = [
+        {"type": PydanticCustomError("refused", "{why}", {"why": why}), "loc": at, "input": None}
+        for why, at in refusals
+    ]
+    raise ValidationError.from_exception_data("", errors)
 
 
 def templates_in(value: Any, *location: str | int) -> Iterator[tuple[Location, str]]:
@@ -111,18 +124,23 @@ def fill_in(value: Any, render: Callable[[str], Any]) -> Any:
 
 
 def check_templates(value: Any, loading: Loading, variables: bool = True) -> None:
+    refusals: list[Refusal] = []
     for location, source in templates_in(value):
         try:
             parsed = template(source)
             unset = sorted(name for name in parsed.secrets if find_secret(name) is None)
         except ValueError as error:
-            refuse(str(error), *location)
+            refusals.append((str(error), location))
+            continue
         if not variables and (paths := parsed.paths | parsed.optional_paths):
-            refuse(f"only secret('NAME') can be used here, not {min(paths, key=str)[0]}", *location)
-        if unset and loading.unset_secrets is None:
-            refuse(missing_secret(unset[0]), *location)
-        if loading.unset_secrets is not None:
+            name = min(paths, key=str)[0]
+            refusals.append((f"only secret('NAME') can be used here, not {name}", location))
+        elif loading.unset_secrets is not None:
             loading.unset_secrets.update(unset)
+        elif unset:
+            refusals.append((missing_secret(unset[0]), location))
+    if refusals:
+        refuse_all(refusals)
 
 
 def _fill_secrets(source: str) -> Rendered:
@@ -145,8 +163,22 @@ def _unknown_key(key: str, value: Any, known: list[str]) -> str:
     # In {a: x,y}, YAML takes y for a key. It may be the end of a password, so it is not shown.
     if value is None and not key.isalpha():
         return "a key has no value; inside { }, put quotes around a value with a comma in it"
-    meant = OTHER_WORDS[key] if OTHER_WORDS.get(key) in known else key
-    return f"unknown key '{key}'; {suggest(meant, known)}"
+    return f"unknown key '{key}'; {suggest(_in_our_words(key, known), known)}"
+
+
+def _in_our_words(key: str, known: list[str]) -> str:
+    return OTHER_WORDS[key] if OTHER_WORDS.get(key) in known else key
+
+
+def _explained(error: ValidationError, known: list[str]) -> Iterator[Refusal]:
+    """A key that is only misspelled is not also called missing."""
+    unknown = {str(e["loc"][-1]): e["input"] for e in error.errors() if e["type"] == UNKNOWN}
+    meant = {(nearest(_in_our_words(key, known), known),) for key in unknown}
+    for key, value in unknown.items():
+        yield _unknown_key(key, value, known), (key,)
+    for each in error.errors():
+        if each["type"] != UNKNOWN and not (each["type"] == "missing" and each["loc"] in meant):
+            yield explain_error(each), each["loc"]
 
 
 class Model(BaseModel):
@@ -171,13 +203,16 @@ class Model(BaseModel):
 
     older_keys: ClassVar[Mapping[str, str]] = {}
     """From each of Kestra's other names for a key to ours, or to `outer.inner`."""
+    lacks: ClassVar[Mapping[str, str]] = {}
+    """From each of Kestra's keys that we do not have to what a user can do instead."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """A model adds to the three sets of its bases."""
+        """A model adds to the three sets of its bases, and to what they lack."""
         super().__init_subclass__(**options)
         for name in ("templates", "fixed", "nested"):
             sets = [vars(each).get(name, ()) for each in cls.__mro__]
             setattr(cls, name, frozenset().union(*sets))
+        cls.lacks = dict(ChainMap(*(vars(each).get("lacks", {}) for each in cls.__mro__)))
 
     @classmethod
     def origin(cls, data: Any, location: Location) -> Location:
@@ -197,18 +232,41 @@ class Model(BaseModel):
             current |= {outer: beside | {key: data[old]}} if outer else {key: data[old]}
         return current
 
+    @classmethod
+    def unsupported(cls, data: dict[str, Any]) -> Iterator[Refusal]:
+        """What Kestra would take and we cannot. The rest is validated without those keys."""
+        for key in data:
+            if advice := cls.lacks.get(key):
+                yield f"Headrace has no '{key}'; {advice}", (key,)
+
+    @classmethod
+    def _known_keys(cls) -> list[str]:
+        return [each.alias or name for name, each in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        data = cls.respelled(data)
-        known = [each.alias or name for name, each in cls.model_fields.items()]
-        if isinstance(data, dict):
-            for key, value in data.items():
-                if key not in known:
-                    refuse(_unknown_key(key, value, known), key)
-        elif not isinstance(data, cls):
-            raise ValueError(f"expected keys and values; the keys are {', '.join(known)}")
-        return data
+    def _respell(cls, data: Any) -> Any:
+        if not isinstance(data, dict | cls):
+            keys = ", ".join(cls._known_keys())
+            raise ValueError(f"expected keys and values; the keys are {keys}")
+        return cls.respelled(data)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_keys(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        """Together with whatever else is wrong, so that one check of a file tells all of it."""
+        refusals = list(cls.unsupported(data)) if isinstance(data, dict) else []
+        if refused := {location[0] for _, location in refusals}:
+            data = {key: value for key, value in data.items() if key not in refused}
+        try:
+            model = handler(data)
+        except ValidationError as error:
+            if not refusals and all(each["type"] != UNKNOWN for each in error.errors()):
+                raise
+            refuse_all([*refusals, *_explained(error, cls._known_keys())])
+        if refusals:
+            refuse_all(refusals)
+        return model
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -233,10 +291,9 @@ def validate(model: type[M], document: Document, loading: Loading) -> M:
     try:
         return model.model_validate(document.data, context=replace(loading))
     except ValidationError as error:
-        lines = [
-            f"{document.place(model.origin(document.data, each['loc']))}: {explain_error(each)}"
-            for each in error.errors()
-        ]
+        found = [(model.origin(document.data, each["loc"]), each) for each in error.errors()]
+        found.sort(key=lambda pair: document.line(pair[0]))
+        lines = [f"{document.place(location)}: {explain_error(each)}" for location, each in found]
         raise Invalid(redact("\n".join(dict.fromkeys(lines)))) from None
 
 

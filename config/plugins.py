@@ -113,6 +113,13 @@ QUERY_SOURCES = {"mysql": "headrace.sources.mysql:MySqlSource"}
 class Plugin(Model):
     """A trigger, a stage, a task or a condition."""
 
+    lacks = {
+        "workerGroup": "remove it, since everything runs in the one service",
+        "taskCache": "keep a result in the key-value store, and skip the task with 'runIf'",
+        "assets": "remove it",
+        "logToFile": "remove it, since a log is stored with its run",
+    }
+
     type: str
     """Which plugin this is."""
     id: Name = ""

@@ -21,6 +21,17 @@ pipeline:
   # - {{id: shop, type: mysql, connection: shop, table: orders, key: [order_id]}}
   - {{id: archive, type: csv, path: out/orders.csv}}
 """,
+    "flows/hello.yaml": f"""\
+# yaml-language-server: $schema=../{SCHEMA_FILE}
+id: hello
+inputs:
+  - {{id: name, type: STRING, defaults: world}}
+# triggers:
+#   - {{id: ten, type: schedule, cron: "0 10 * * *"}}
+tasks:
+  - {{id: greeting, type: return, format: "Hello, {{{{ inputs.name }}}}"}}
+  - {{id: say, type: log, message: "{{{{ outputs.greeting.value }}}}"}}
+""",
     "headrace.yaml": """\
 # connections:
 #   shop: "mysql://shop:{{ secret('SHOP_PASSWORD') }}@127.0.0.1:3306/shop"
@@ -46,4 +57,5 @@ def init(folder: Path) -> int:
             print(f"created {path}")
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
     print(f"Try it: {enter}headrace run orders")
+    print("Then a flow of tasks: headrace run hello --input name=you")
     return 0

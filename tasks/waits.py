@@ -33,6 +33,12 @@ class Pause(Task):
     """Waits until a person resumes the run. It outputs `onResume` and `resumed.on`."""
 
     older_keys = {"delay": "pauseDuration"}
+    lacks = {
+        "onPause": "put that task before this one",
+        "tasks": "put them after this one",
+        "errors": "put the pause in a Sequential that has them",
+        "finally": "put the pause in a Sequential that has them",
+    }
     nature = "waits"
     nested = frozenset({"on_resume"})
 

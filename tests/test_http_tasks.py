@@ -286,7 +286,7 @@ def test_a_slack_failure_hides_the_url(project, answering, status):
         (request("example.com"), "uri: expected a URL that starts with http"),
         (request("http://a", body="x", formData={"a": 1}), "either 'body' or 'formData'"),
         (request("http://a", options={"auth": {"type": "BEARER"}}), "a token with the type BEARER"),
-        (request("http://a", options={"logs": []}), "unknown key 'logs'"),
+        (request("http://a", options={"logs": []}), "has no 'logs'"),
         ({"type": "slack", "url": "http://a"}, "either 'payload' or 'messageText'"),
     ],
 )

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import os
 import re
+import time
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -316,6 +318,15 @@ def test_dependencies_are_installed_once_and_pip_changes_only_its_own_task(proje
     assert execution.log.count("Successfully installed greeting-1.0") == 1
 
 
+def test_installing_removes_the_environments_that_were_long_unused(project, offline):
+    cache = project.root / ".headrace/environments"
+    for name, used in ("old", 0), ("recent", time.time()):
+        project.write(f".headrace/environments/{name}.lock", "")
+        os.utime(project.write(f".headrace/environments/{name}/ready", ""), (used, used))
+    run(project, python("import greeting", dependencies=["greeting==1.0"], env=offline))
+    assert ((cache / "old").exists(), (cache / "recent").exists()) == (False, True)
+
+
 def test_pip_in_a_command_leaves_headraces_packages_alone(project, offline):
     execution = run(
         project,
@@ -404,7 +415,7 @@ def test_each_turn_of_a_loop_has_its_own_folder(project):
 
 def test_a_cache_is_refused(project):
     project.tasks(directory(shell("true"), cache={"patterns": ["a"]}))
-    with pytest.raises(Invalid, match="keeps no 'cache'"):
+    with pytest.raises(Invalid, match="has no 'cache'"):
         LoadedProject(project.root).find_graph("flow")
 
 

@@ -40,13 +40,16 @@ def _moment(text: str, zone: tzinfo, existing_format: str | None) -> datetime:
         moment = parse_date(text, existing_format)
     elif re.fullmatch(r"-?[0-9]{9,11}|0", text):
         moment = EPOCH + timedelta(seconds=int(text))
+    elif re.fullmatch(r"[0-9]{13}", text):
+        moment = EPOCH + timedelta(milliseconds=int(text))
     else:
         iso, _, region = text.removesuffix("]").partition("[")
         try:
             moment = datetime.fromisoformat(iso if iso[4:5] == "-" else "")
         except ValueError:
             raise ExpressionError(
-                "expected an ISO date or seconds since 1970; for others, give existingFormat"
+                "expected an ISO date, or seconds or 13-digit milliseconds since 1970; "
+                "for others, give existingFormat"
             ) from None
         if region and moment.tzinfo:
             moment = moment.astimezone(_zone(region))

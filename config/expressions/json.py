@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 
 from .outline import HOLE, Outline
-from .pieces import Piece, joined
+from .pieces import Piece, as_pasted, joined
 from .values import to_json
 
 TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"]+', re.DOTALL)
 
 
-def to_json_text(pieces: Sequence[Piece]) -> str:
+def to_json_text(pieces: Sequence[Piece], pasted: bool = False) -> str:
     """A value is escaped inside a string and is a JSON value outside. One alone is the document."""
-    outline = Outline(pieces)
+    outline = Outline(as_pasted(pieces, pasted))
     if outline.text.strip() == HOLE:
         return joined(pieces)
 
@@ -30,4 +30,4 @@ def _in_string(piece: Piece) -> str:
 def _as_value(piece: Piece) -> str:
     if piece.trusted or piece.encoding == "json":
         return piece.text
-    return to_json(piece.original).decode()
+    return to_json(piece.bare).decode()

@@ -1,10 +1,11 @@
 """A rendered template in parts, each of which knows who wrote it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .errors import ExpressionError, MissingValue, quoted
-from .values import as_text
+from .values import as_text, from_json
 
 SECRET = "secret()"
 OWN_FILE = "read(constant)"
@@ -29,6 +30,8 @@ class Piece(NamedTuple):
     """The variables and functions that it can come from, such as `inputs` and `kv()`."""
     source: str = ""
     """The expression, or nothing for literal text."""
+    pasted: bool = False
+    """Its author expects what Kestra does, which is to paste its text."""
 
     @property
     def secret(self) -> bool:
@@ -45,6 +48,15 @@ class Piece(NamedTuple):
         return self.plain if self.encoding in QUOTE_ESCAPES else self.value
 
     @property
+    def bare(self) -> Any:
+        """The value outside quotes. Pasted text that is JSON stands for the value that it
+        spells."""
+        if self.pasted and isinstance(self.original, str):
+            with suppress(ExpressionError):
+                return from_json(self.original)
+        return self.original
+
+    @property
     def unescaped(self) -> str:
         return as_text(self.plain) if self.encoding in QUOTE_ESCAPES else self.text
 
@@ -59,6 +71,10 @@ class Piece(NamedTuple):
 
 def literal(text: str) -> Piece:
     return Piece(text, text, True)
+
+
+def as_pasted(pieces: Iterable[Piece], pasted: bool) -> list[Piece]:
+    return [piece._replace(pasted=pasted) for piece in pieces]
 
 
 def joined(pieces: Iterable[Piece]) -> str:

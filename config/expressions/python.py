@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .outline import HOLE, RAW_HINT, Outline
-from .pieces import Piece
+from .pieces import Piece, as_pasted
 from .values import NUMBER, as_text, is_number
 
 QUOTE = r"""(?:\b(?P<prefix>[rRbBuUfFtT]{1,2}))?(?P<quote>'''|\"\"\"|'|")"""
@@ -17,9 +17,9 @@ SPECIAL_IN_BYTES = re.compile(rf"{SPECIAL.pattern}|[\x80-\xff]")
 GLUED = re.compile(r"""[\w'"]""")
 
 
-def to_python(pieces: Sequence[Piece]) -> str:
+def to_python(pieces: Sequence[Piece], pasted: bool = False) -> str:
     """A value is escaped inside any kind of string, and is a literal outside."""
-    outline = Outline(pieces)
+    outline = Outline(as_pasted(pieces, pasted))
     return _Writer(outline).code() if HOLE in outline.text else outline.text
 
 
@@ -77,7 +77,7 @@ class _Writer:
         piece, text, at = self._outline.take(), self._text, self._at
         if piece.trusted:
             return piece.text
-        value = piece.plain if piece.encoding == "json" else piece.original
+        value = piece.plain if piece.encoding == "json" else piece.bare
         starts_line = not depth and not text[text.rfind("\n", 0, at) + 1 : at - 1].strip()
         is_glued = GLUED.match(text, max(at - 2, 0)) or GLUED.match(text, at)
         if starts_line or (is_glued and not is_number(value)):

@@ -121,10 +121,15 @@ class _Writer:
     def _word(self, word: str, after: str) -> str:
         """A value outside quotes."""
         before, level = self._before, self._levels[-1]
-        if word != HOLE or "." in (before, after) or before == "@":
-            return self._quoted_name(self._outline.fill(word, self._name))
+        is_qualified = "." in (before, after) or before == "@"
+        if word != HOLE or is_qualified:
+            text = self._outline.fill(word, self._name)
+            is_digits = text.isascii() and text.isdigit()  # as from {{ seconds }}000
+            is_name = is_qualified or not is_digits or self._wants_name(text)
+            return self._quoted_name(text) if is_name else text
         piece = self._outline.take()
-        value, starts_item = piece.original, before in (",", "(")
+        value = piece.bare if is_number(piece.bare) else piece.original
+        starts_item = before in (",", "(")
         if before in ("", ";"):
             raise piece.refusal(f"would be a statement, but is only a value; {RAW_HINT}")
         if before in BEFORE_NUMBER or (starts_item and level.clause == "LIMIT"):

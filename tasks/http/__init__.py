@@ -1,6 +1,7 @@
 """Tasks that make one HTTP request: `httpRequest`, `httpDownload` and `slack`."""
 
 import re
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -150,7 +151,7 @@ class Slack(Task):
             return to_json({"text": await job.render(self.message_text, to_slack)})
         if not isinstance(payload := self.message_text or self.payload, str):
             return to_json(await filled(payload, job))
-        text = await job.render(payload, to_json_text)
+        text = await job.render(payload, partial(to_json_text, pasted=self.has_kestra_name))
         try:
             from_json(text)
         except ExpressionError as error:

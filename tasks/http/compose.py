@@ -52,7 +52,7 @@ async def compose(task: "HttpTask", job: Job) -> AsyncIterator[Request]:
             headers["Content-Type"] = content_type if media_type == FORM else FORM
             yield request._replace(body=_encoded(task.form_data).encode())
         elif isinstance(task.body, str):
-            text = await job.render(task.body, partial(_to_body, media_type))
+            text = await job.render(task.body, partial(_to_body, media_type, task.has_kestra_name))
             yield request._replace(body=_in_charset(text, content_type, task.options))
         elif task.body is not None:
             if "json" not in media_type:
@@ -99,13 +99,13 @@ async def filled(value: Any, job: Job) -> Any:
     return await job.text(value) if isinstance(value, str) else value
 
 
-def _to_body(media_type: str, pieces: list[Piece]) -> str:
+def _to_body(media_type: str, pasted: bool, pieces: list[Piece]) -> str:
     outline = Outline(pieces).text.strip()
     if media_type == FORM:
         return to_form(pieces)
     # JSON is the default type, so a body that is plainly no JSON may well have it.
     if "json" in media_type and outline.startswith(("{", "[", '"')):
-        return to_json_text(pieces)
+        return to_json_text(pieces, pasted)
     if media_type.endswith(("xml", "html")) and outline != HOLE:
         return to_markup(pieces)
     return joined(pieces)

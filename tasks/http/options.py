@@ -91,6 +91,10 @@ class Options(Model):
         "proxyUsername": "proxy.username",
         "proxyPassword": "proxy.password",
     }
+    lacks = {
+        "logs": "remove it, and log the task's outputs",
+        "connectionPoolIdleTimeout": "remove it",
+    }
 
     auth: Auth | None = None
     """How to log in."""

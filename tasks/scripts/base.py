@@ -1,18 +1,18 @@
 """What the four script tasks have in common, which is nearly all."""
 
 from abc import abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from ...config.errors import Failure
 from ...config.expressions import Piece, as_text
 from ...config.expressions.pieces import literal
 from ...config.expressions.shell import to_shell
-from ...config.model import Model, Printed, Texts, refuse
+from ...config.model import Model, Printed, Refusal, Texts
 from ...connections.processes import minimal_environment
 from ...engine.runs.contracts import Outputs
 from ...engine.runs.job import Job
@@ -66,23 +66,21 @@ class ScriptTask(WithFiles):
     target_os: Literal["AUTO", "LINUX"] = Field("AUTO", alias="targetOS")
     """For Kestra. Windows is not supported."""
 
-    @model_validator(mode="before")
     @classmethod
-    def _runs_locally(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
+    def unsupported(cls, data: dict[str, Any]) -> Iterator[Refusal]:
+        yield from super().unsupported(data)
         advice = f"to run it on this machine, use taskRunner: {{type: {PROCESS}}}"
         runner, older = data.get("taskRunner"), data.get("runner")
         if isinstance(runner, dict) and runner.get("type", PROCESS) not in PROCESS_NAMES:
-            refuse(
-                f"Headrace has no task runner '{runner['type']}'; {advice}", "taskRunner", "type"
+            yield (
+                f"Headrace has no task runner '{runner['type']}'; {advice}",
+                ("taskRunner", "type"),
             )
         if older not in (None, "PROCESS"):
-            refuse(f"Headrace has no runner '{older}'; {advice}", "runner")
+            yield f"Headrace has no runner '{older}'; {advice}", ("runner",)
         for key in () if runner or older else ("containerImage", "docker"):
             if data.get(key) is not None:
-                refuse(f"'{key}' needs a container, and Headrace starts none; {advice}", key)
-        return data
+                yield f"'{key}' needs a container, and Headrace starts none; {advice}", (key,)
 
     @property
     def caveat(self) -> str | None:

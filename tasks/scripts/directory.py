@@ -1,12 +1,8 @@
 """`workingDirectory`."""
 
 from collections.abc import Iterable
-from typing import Any
-
-from pydantic import model_validator
 
 from ...config.errors import Failure
-from ...config.model import refuse
 from ...engine.runs.contracts import Branch, Group, Outputs, Tasks
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
@@ -21,17 +17,10 @@ class WorkingDirectory(Group, WithFiles):
 
     nested = frozenset({"tasks"})
     lends = frozenset({"workingDir"})
+    lacks = {"cache": "remove it; a Python script's dependencies are cached in any case"}
 
     tasks: Tasks
     """The tasks. If one fails, the folder is kept with the run, for a restart."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_no_cache(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "cache" in data:
-            advice = "remove it; a Python script's dependencies are cached in any case"
-            refuse(f"Headrace keeps no 'cache' of a working directory; {advice}", "cache")
-        return data
 
     def branches(self) -> Iterable[Branch]:
         return [Branch(("tasks",), self.tasks)]

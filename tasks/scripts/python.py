@@ -64,7 +64,7 @@ class PythonScript(PythonTask):
     @asynccontextmanager
     async def program(self, renderer: Renderer, folder: Path) -> AsyncIterator[list[Piece]]:
         with about("script"):
-            source = to_python(await renderer.code(self.script))
+            source = to_python(await renderer.code(self.script), self.has_kestra_name)
         name = f"{area_of(renderer.job).name}.py"
         try:
             await in_thread(put, folder, name, source)

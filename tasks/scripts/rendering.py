@@ -60,7 +60,7 @@ class Renderer:
     async def file(self, name: str, pieces: list[Piece]) -> str:
         """A file that is a script, by its name, gets the same care as the task's own."""
         if name.endswith(".py"):
-            return to_python(await self._with_paths(pieces))
+            return to_python(await self._with_paths(pieces), self.job.task.has_kestra_name)
         if not name.endswith((".sh", ".bash")):
             return joined(pieces)
         script, values = to_shell(await self._with_paths(pieces))
