@@ -295,8 +295,8 @@ def test_duplicates_go_as_the_statement_says(project, db, modifier, kept):
     assert db.run("SELECT s FROM t") == [(kept,)]
 
 
-def test_a_table_that_cannot_roll_back_is_named_as_such(project, db):
-    db.run("CREATE TABLE t (id INT, s CHAR) ENGINE MyISAM")
+def test_a_view_that_cannot_roll_back_is_named_as_such(project, db):
+    db.run("CREATE TABLE m (id INT, s CHAR) ENGINE MyISAM; CREATE VIEW t AS SELECT * FROM m")
     assert "cannot roll back" in failure(project, loading(project, db, "1,a\n2,long\n"))
 
 

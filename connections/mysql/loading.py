@@ -4,11 +4,14 @@ import codecs
 import re
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NoReturn
 
 from ...config.errors import Failure
 from ...engine.threads import in_thread
-from .client import UPLOAD_PACKET_BYTES
+from .alterations import Column, WatchedLoad
+from .client import UPLOAD_PACKET_BYTES, ServerError
+from .load_format import Format
+from .load_statement import LoadStatement, unquoted
 from .script import Statement
 from .session import Session
 
@@ -16,6 +19,12 @@ DUPLICATE = {1062, 1586}
 ABOUT_THE_STATEMENT = {1287, 1592, 1681, 3719}
 """Deprecated syntax, and what is unsafe for statement-based replication."""
 NOT_ROLLED_BACK = 1196
+DEFAULT_MARKS = {
+    "FIELDS TERMINATED": "x'09'",
+    "FIELDS ENCLOSED": "''",
+    "FIELDS ESCAPED": "x'5c'",
+    "LINES TERMINATED": "x'0a'",
+}
 LINE_ENDS = {"\n": r"'\n'", "\r\n": r"'\r\n'", "\r": r"'\r'"}
 
 
@@ -27,22 +36,70 @@ async def load(session: Session, statement: Statement, path: Path) -> int:
     """Send this file, whichever one the statement names. Returns how many rows were stored."""
     session.check_escapes(statement)
     words, alone = statement.words, session.commits_each_statement
+    stated, is_xml = LoadStatement.of(statement), words[1] == "XML"
+    watched = WatchedLoad(stated, await _columns(session, stated), is_xml)
+    await _require_rollback(session, stated)
     with path.open("rb") as file:
         start = (await in_thread(file.read, UPLOAD_PACKET_BYTES)).removeprefix(codecs.BOM_UTF8)
         _check_line_ends(words, start)
+        if not is_xml:
+            await _check_format(session, stated, path, bool(watched.effects))
         charset = await _other_charset(session, words)
         # Not BEGIN, which would release the locks of a LOCK TABLES.
-        await session.run("SET sql_notes=1, max_error_count=65535" + ", autocommit=0" * alone)
-        packets = _packets(start, file, charset)
-        (result,) = await session.run(statement.text, packets, seconds=None)
+        await session.run("SET sql_notes=1" + ", autocommit=0" * alone)
+        try:
+            (result,) = await session.run(watched.text, _packets(start, file, charset), None)
+        except ServerError as error:  # with REPLACE, MySQL makes an error of a warning
+            if cause := watched.explain(error.reason):
+                await _refuse(session, cause)
+            raise
     # "Records: 3  Deleted: 0  Skipped: 1  Warnings: 1", after a byte for its length.
     records, _, skipped, warnings = map(int, re.findall(rb"\d+", result.message[1:]))
     ignores_duplicates = words[words.index("INTO") - 1] == "IGNORE"
-    if skipped or warnings:
-        await _refuse_changes(session, skipped, warnings, ignores_duplicates)
+    if cause := await _warned(session, watched, skipped, warnings, ignores_duplicates):
+        await _refuse(session, cause)
     if alone:
         await session.run("SET autocommit=1", seconds=None)  # which commits
     return records - skipped
+
+
+async def _columns(session: Session, stated: LoadStatement) -> list[Column]:
+    described = await session.rows(f"SHOW COLUMNS FROM {'.'.join(stated.table)}")
+    return [
+        Column(name, kind if isinstance(kind, str) else kind.decode(), null == "YES", extra.upper())
+        for name, kind, null, _, _, extra in described
+    ]
+
+
+async def _require_rollback(session: Session, stated: LoadStatement) -> None:
+    *database, table = (f"_utf8mb4 x'{unquoted(name).encode().hex()}'" for name in stated.table)
+    for (engine,) in await session.rows(
+        "SELECT CAST(engine AS CHAR) FROM information_schema.tables "
+        "JOIN information_schema.engines USING (engine) WHERE transactions <> 'YES' "
+        f"AND table_schema = {database[0] if database else 'DATABASE()'} "
+        f"AND table_name = {table} LIMIT 1"
+    ):
+        raise Failure(
+            f"{'.'.join(stated.table)} is a {engine} table, which cannot roll back a load that "
+            "alters a value; make it InnoDB, or load an InnoDB table and copy the rows from there"
+        )
+
+
+async def _check_format(session: Session, stated: LoadStatement, path: Path, watched: bool) -> None:
+    marks = (f"HEX({stated.marks.get(name, mark)})" for name, mark in DEFAULT_MARKS.items())
+    (found,) = await session.rows(f"SELECT {', '.join(marks)} LIMIT 1")
+    separator, quote, escape, line_end = map(bytes.fromhex, found)
+    if watched and not separator and not quote:
+        raise Failure(
+            "fields of a fixed width cannot be checked; "
+            "read each line into a variable, and cut it with SUBSTRING after SET"
+        )
+    if "FIELDS ESCAPED" not in stated.marks and not session.backslashes:
+        escape = b""
+    if "LINES STARTING" not in stated.marks:
+        escapes = "FIELDS ESCAPED" in stated.marks
+        layout = Format(separator, quote, escape, line_end, escapes, stated.ignored_lines)
+        await in_thread(layout.check, path)
 
 
 async def _other_charset(session: Session, words: list[str]) -> str | None:
@@ -90,28 +147,33 @@ def _check_line_ends(words: list[str], start: bytes) -> None:
         )
 
 
-async def _refuse_changes(
-    session: Session, skipped: int, warnings: int, ignores_duplicates: bool
-) -> None:
+async def _warned(
+    session: Session, watched: WatchedLoad, skipped: int, warnings: int, ignores_duplicates: bool
+) -> str | None:
+    if not skipped and not warnings:
+        return None
     listed = [(int(code), text) for _, code, text in await session.rows("SHOW WARNINGS")]
     causes = [
-        text
+        watched.explain(text) or text
         for code, text in listed
         if code not in ABOUT_THE_STATEMENT and not (ignores_duplicates and code in DUPLICATE)
     ]
     explained = sum(code in ABOUT_THE_STATEMENT for code, _ in listed)
     explained += skipped if ignores_duplicates else 0
     if not causes and warnings <= explained and (ignores_duplicates or not skipped):
-        return
-    count = max(warnings, skipped) - (explained if causes else 0)
-    cause = causes[0] if causes else f"{skipped:,} rows skipped and {warnings:,} warnings"
-    more = f" (and {count - 1:,} more)" if causes and count > 1 else ""
-    outcome = await _roll_back(session)
-    raise Failure(f"the server had to alter or drop a value: {cause}{more}. {outcome}")
+        return None
+    if not causes:
+        return f"{skipped:,} rows skipped and {warnings:,} warnings"
+    # A value that is no number makes our own conditions warn too, without naming its place.
+    placed = [text for text in causes if not text.startswith("Truncated incorrect")] or causes
+    more = max(warnings, skipped) - explained - 1
+    return str(placed[0]) + (f" (and {more:,} more warnings)" if more > 0 else "")
 
 
-async def _roll_back(session: Session) -> str:
+async def _refuse(session: Session, cause: str) -> NoReturn:
     await session.run("ROLLBACK", seconds=None)
+    outcome = "The load was rolled back"
+    # A view or a trigger can hide such a table.
     if any(int(code) == NOT_ROLLED_BACK for _, code, _ in await session.rows("SHOW WARNINGS")):
-        return "The table's engine cannot roll back, so the rows are in it as they were altered"
-    return "The load was rolled back"
+        outcome = "The table's engine cannot roll back, so the rows are in it as they were altered"
+    raise Failure(f"the server had to alter or drop a value: {cause}. {outcome}")

@@ -72,11 +72,11 @@ class Session(Client):
         )
 
     @property
-    def _backslashes(self) -> bool:
+    def backslashes(self) -> bool:
         return not self._has(SERVER_STATUS.SERVER_STATUS_NO_BACKSLASH_ESCAPES)
 
     async def statements(self, script: Script) -> list[Statement]:
-        return await in_thread(script.statements, self._backslashes)
+        return await in_thread(script.statements, self.backslashes)
 
     async def execute(
         self, statement: Statement, exactly: bool = False
@@ -95,7 +95,7 @@ class Session(Client):
             pass
 
     def check_escapes(self, statement: Statement) -> None:
-        if statement.backslashes != self._backslashes and "\\" in statement.text:
+        if statement.backslashes != self.backslashes and "\\" in statement.text:
             raise Failure(
                 "the SQL has turned NO_BACKSLASH_ESCAPES on or off, which changes what its "
                 "backslashes mean; set sql_mode with sessionVariables in the URL instead"
