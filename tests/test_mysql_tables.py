@@ -331,3 +331,21 @@ def test_a_created_table_does_not_depend_on_where_batches_end(project, db, seed)
         results.append((kinds, sorted(stored, key=repr)))
     assert results[0] == results[1] == results[2]
     assert project.letters() == []
+
+
+def test_floats_that_become_text_are_spelled_alike_wherever_batches_end(project, db):
+    chance = random.Random(0)
+    floats = [1e20, -1.5e-7, 1e15, 1e-16, 1e300, 5e-324, 3.0, -0.0, 1234567890123456.8]
+    floats += [chance.uniform(-9, 9) * 10.0 ** chance.randint(-120, 120) for _ in range(100)]
+    records = [{"x": repr(each)} for each in floats]
+    doubles = {"type": "sql", "query": "SELECT x::DOUBLE AS x FROM rows"}
+    project.flow(doubles, db.sink())
+    project.push(*records)
+    assert column_types(db) == {"x": "double"}
+    project.flow(db.sink())
+    project.push({"x": "n/a"})
+    project.flow(doubles, db.sink())
+    project.push(*records)
+    stored = [text for (text,) in db.run("SELECT x FROM t")]
+    assert stored[: len(floats)] == stored[len(floats) + 1 :]
+    assert [float(text) for text in stored[: len(floats)]] == floats

@@ -23,9 +23,17 @@ _PADDED = (
     "CONCAT(LEFT({0}, LOCATE('.', {0}) + {1}), "
     "TRIM(TRAILING '0' FROM SUBSTRING({0}, LOCATE('.', {0}) + {1} + 1)))"
 )
+_POWER = "SUBSTRING_INDEX({0}, 'e', -1)"
+_DIGITS = "REPLACE(REPLACE(SUBSTRING_INDEX({0}, 'e', 1), '-', ''), '.', '')"
+_WITHOUT_EXPONENT = (
+    "CASE WHEN {0} = '-0' THEN '0' WHEN {0} NOT REGEXP 'e-?[0-9][0-9]?$' THEN {0} "
+    f"ELSE CONCAT(IF({{0}} LIKE '-%', '-', ''), IF({_POWER} < 0, "
+    f"CONCAT('0.', REPEAT('0', -1 - {_POWER}), {_DIGITS}), RPAD({_DIGITS}, {_POWER} + 1, '0'))) END"
+)
 RESPELLINGS = {
     "boolean": "CASE {0} WHEN '1' THEN 'true' WHEN '0' THEN 'false' ELSE {0} END",
     "decimal": _TRIMMED,
+    "double": _WITHOUT_EXPONENT,
     "time": _TRIMMED,
     "timestamp": _TRIMMED,
     "timestamptz": f"IF({{0}} LIKE '%Z', {{0}}, CONCAT(REPLACE({_TRIMMED}, ' ', 'T'), 'Z'))",
@@ -61,9 +69,12 @@ def respelling(column: str, kind: str, padded: int) -> str:
 
 def as_respelled(column: Column, padded: int) -> Column:
     """Numbers as an inferred text column holds them, had it been a number column until now."""
-    if column.type.kind not in ("number", "integer", "decimal", "json"):
+    if column.type.kind not in ("number", "integer", "decimal", "double", "json"):
         return column
-    values = plainly(column.values, rf"-?\d{{1,100}}\.\d{{0,100}}0|{EXPONENT}|-0")
+    values = column.values
+    if column.type.kind == "double":
+        values = pc.replace_substring(values, "e+", "e")
+    values = plainly(values, rf"-?\d{{1,100}}\.\d{{0,100}}0|{EXPONENT}|-0")
     for places in range(padded):
         fraction, zero = (rf"\.\d{{{places}}}", "0") if places else ("", ".0")
         values = pc.replace_substring_regex(values, rf"^-?\d+{fraction}$", rf"\0{zero}")
