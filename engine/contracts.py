@@ -28,7 +28,6 @@ from ..config.model import Labels, Value
 from ..config.plugins import AnyCondition, Plugin
 from ..config.settings import Settings
 from .messages import Decoder, Messages, Position
-from .rows import Faults, Rows
 
 if TYPE_CHECKING:
     from aiohttp.web import BaseRequest, StreamResponse
@@ -37,6 +36,7 @@ if TYPE_CHECKING:
     from ..state.inbox import Idempotency, Inbox
     from ..state.store import Store
     from .ledger import Transaction
+    from .rows import Faults, Rows  # Arrow would slow down the check of every flow
     from .runs.starter import Starter
     from .status import Status
 
@@ -243,6 +243,9 @@ class Trigger(Plugin):
         """The positions that `headrace positions reset --to` means, given the streams on record."""
         return {}
 
+    async def before_reset(self, context: Context, starts: Mapping[str, Position]) -> None:
+        """Forget whatever else would keep it from going on from these positions."""
+
 
 # Sources
 
@@ -288,7 +291,7 @@ class Transformer(Protocol):
         """Have the work in its thread end soon, if it can. Its outcome is not used."""
         return
 
-    def apply(self, rows: Rows) -> tuple[Rows, Faults]:
+    def apply(self, rows: "Rows") -> "tuple[Rows, Faults]":
         """Runs in a thread. Each row returned keeps the `record` of the row that it came from.
 
         If it raises `BadData`, the engine halves the rows until it has found the bad ones.
@@ -298,7 +301,7 @@ class Transformer(Protocol):
 class Gatherer(Transformer, Protocol):
     """A transformer that needs its whole input. `apply` keeps the rows and returns none."""
 
-    def finish(self) -> Iterator[Rows]:
+    def finish(self) -> Iterator["Rows"]:
         """The result, after which it is empty again. Each step runs in a thread."""
 
     def discard(self) -> None: ...
@@ -362,7 +365,7 @@ class Advance(NamedTuple):
 
 
 class Written(NamedTuple):
-    faults: Faults
+    faults: "Faults"
     """By row. The deletes are numbered after the rows."""
     skipped: int = 0
     """Rows that the flow asked to leave out."""
@@ -380,13 +383,13 @@ class Writer(Protocol):
         A stream without a position gets the one given. With `reset`, each does.
         """
 
-    async def write(self, rows: Rows, deletes: Rows) -> Written:
+    async def write(self, rows: "Rows", deletes: "Rows") -> Written:
         """Apply rows and deletes in the order of their records, except the bad ones.
 
         Nothing lasts until `commit`.
         """
 
-    async def write_early(self, rows: Rows, ahead: Rows) -> Written | None:
+    async def write_early(self, rows: "Rows", ahead: "Rows") -> Written | None:
         """`write`, while another writer has yet to commit the rows `ahead`. Only with `overlaps`.
 
         None, with no transaction left open, if the outcome could depend on which goes first.

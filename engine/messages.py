@@ -5,10 +5,12 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from ..config.types import ColumnType
-from .rows import Faults, Rows
+
+if TYPE_CHECKING:
+    from .rows import Faults, Rows
 
 RECORD_OVERHEAD = 64
 """What Python spends on holding one record, beyond its bytes."""
@@ -42,7 +44,7 @@ class Decoder(Protocol):
     def recipe(self) -> Mapping[str, str]:
         """What `formats` needs to decode one of these records again, when it is replayed."""
 
-    def decode(self, records: Sequence[Any]) -> tuple[Rows, Faults]:
+    def decode(self, records: Sequence[Any]) -> "tuple[Rows, Faults]":
         """One row or one fault for each record. It runs in a thread.
 
         It raises nothing but `TooWide`, and that only for more than one record.

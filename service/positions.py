@@ -192,6 +192,8 @@ async def reset_positions(project: Project, arguments: Namespace) -> int:
                 starts = {s: at for s, at in starts.items() if _is_chosen(s, arguments.stream)}
                 if not starts:
                     raise Invalid(f"no stream of the sink '{name}' can be reset to {arguments.to}")
+                for trigger in plan.triggers:
+                    await trigger.before_reset(context, starts)
                 await writer.claim(starts, reset=True)
             offsets = {stream: at.offset for stream, at in sorted(starts.items())}
             await Letters(context.store).withdraw(plan.flow.name, name, offsets)
@@ -215,6 +217,8 @@ async def _reset_tasks(
     if not (starts := {s: at for s, at in starts.items() if _is_chosen(s, arguments.stream)}):
         hint = f"; for a task's cursor, name it: {', '.join(tasks)}" if tasks else ""
         raise Invalid(f"no stream of the flow's triggers can be reset to {arguments.to}{hint}")
+    for trigger in graph.triggers:
+        await trigger.before_reset(context, starts)
     await store.write(lambda database: positions.claim(database, flow, starts, reset=True))
     _print_starts(Owner(flow, SINK), starts)
     return DONE

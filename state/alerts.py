@@ -60,12 +60,14 @@ def note_events(database: Connection, latest: Mapping[Part, float]) -> None:
     database.executemany("REPLACE INTO last_events VALUES (?, ?, ?)", rows)
 
 
-def last_event(database: Connection, flow: str, trigger: str | None) -> float | None:
-    """For a whole flow, a run counts whoever started it."""
+def last_event(database: Connection, flow: str, trigger: str | None, by: float) -> float | None:
+    """For a whole flow, a run counts whoever started it. A time after `by` was taken from a clock
+    that was ahead, and would meet every deadline until then."""
     latest: float | None = database.execute(
         "SELECT max(time) FROM (SELECT time FROM last_events "
         "WHERE flow = ?1 AND trigger = coalesce(?2, trigger) UNION ALL SELECT (SELECT created "
-        "FROM runs WHERE flow = ?1 AND ?2 IS NULL ORDER BY number DESC LIMIT 1))",
-        (flow, trigger),
+        "FROM runs WHERE flow = ?1 AND ?2 IS NULL ORDER BY number DESC LIMIT 1)) "
+        "WHERE time <= ?3",
+        (flow, trigger, by),
     ).fetchone()[0]
     return latest

@@ -50,6 +50,26 @@ def watch(database: Connection, schedule: Schedule, seen: Seen, missed: Pause | 
         database.execute(statement, (*schedule, *missed))
 
 
+def turn_back(database: Connection, schedule: Schedule, stream: str, present: int) -> None:
+    """Forget what a clock that was ahead has shown of the future. A pause goes on."""
+    database.execute(
+        f"UPDATE schedules SET until = min(until, ?) WHERE {OWN}", (present, *schedule)
+    )
+    ahead = f"DELETE FROM schedule_pauses WHERE {OWN} AND since >= ? AND until NOTNULL"
+    database.execute(ahead, (*schedule, present))
+    database.execute(
+        "UPDATE OR REPLACE schedule_pauses SET since = min(since, ?1), until = min(until, ?1) "
+        "WHERE flow = ?2 AND trigger = ?3",
+        (present, *schedule),
+    )
+    prefix = key(stream, "")
+    database.execute(
+        "DELETE FROM run_keys WHERE flow = ?1 AND substr(key, 1, length(?2)) = ?2 "
+        "AND CAST(substr(key, length(?2) + 1) AS INTEGER) >= ?3",
+        (schedule.flow, prefix, present),
+    )
+
+
 def retire(database: Connection, flow: str, enabled: Collection[str]) -> None:
     """The flow's other schedules will start afresh if they come back."""
     database.execute(
@@ -105,7 +125,12 @@ def last_started(database: Connection, schedule: Schedule) -> Run | None:
     return runs.find(database, id) if id else None
 
 
+def key(stream: str, instant: int | str) -> bytes:
+    """Of an instant's run."""
+    return f"{stream}@{instant}".encode()
+
+
 def taken(database: Connection, flow: str, keys: Collection[bytes]) -> set[bytes]:
     """The keys that runs have had."""
     query = "SELECT 1 FROM run_keys WHERE flow = ? AND key = ? AND expires > ?"
-    return {key for key in keys if database.execute(query, (flow, key, time.time())).fetchone()}
+    return {each for each in keys if database.execute(query, (flow, each, time.time())).fetchone()}

@@ -211,6 +211,36 @@ def test_a_clock_that_goes_back_repeats_nothing_and_is_reported(project, clock):
     assert hours(project) == [10, 11, 12]
 
 
+@pytest.mark.parametrize("catch_up", ["none", "all"])
+def test_a_reset_brings_a_schedule_back_from_a_clock_that_was_ahead(
+    project, clock, command, catch_up
+):
+    hourly(project, catchUp=catch_up)
+    with serving(project) as service:
+        go_to(project, clock, "10:00", "14:00")
+        clock.set("10:30")
+        remedy = eventually(service.problems)["clock of tick"].partition("run: headrace ")[2]
+    before = len(events(project))
+    command(*remedy.split())
+    with serving(project) as service:
+        go_to(project, clock, "11:00", "12:00", "13:00", "14:00")
+        assert not service.problems()
+    assert hours(project)[before:] == [11, 12, 13, 14]
+
+
+def test_a_pause_outlasts_the_reset_of_a_clock_that_was_ahead(project, clock, command):
+    hourly(project, catchUp="all")
+    clock.set("14:00")
+    command("schedules", "pause", "flow")
+    clock.set("10:30")
+    command("positions", "reset", "flow")
+    clock.set("11:30")
+    assert "now active" in command("schedules", "unpause", "flow").out
+    with serving(project):
+        go_to(project, clock, "12:00")
+    assert hours(project) == [12]
+
+
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [

@@ -1,6 +1,6 @@
 """The `schedule` trigger."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,7 +11,7 @@ from ...config.expressions import from_json
 from ...config.flow import Flow
 from ...config.model import Duration, refuse
 from ...engine.contracts import Context, Occasion, Reader, Source
-from ...engine.messages import Messages, Position
+from ...engine.messages import Messages
 from ...state import schedules
 from ...state.inbox import Idempotency
 from . import timed
@@ -78,16 +78,6 @@ class ScheduleTrigger(Timed):
 
         return read_schedule(self, context)
 
-    async def rewind(
-        self, context: Context, streams: Collection[str], to: str
-    ) -> dict[str, Position]:
-        """A source gives what it holds now, so past instants are not read again."""
-        if to not in ("earliest", "latest"):
-            return {}
-        schedule = schedules.Schedule(context.flow.name, self.name)
-        seen = await context.store.read(lambda database: schedules.watched(database, schedule))
-        return {self.stream: Position(max(int(timed.now()) + 1, seen.until if seen else 0))}
-
     def occasions(self, messages: Messages, files: "Files") -> Iterable[Occasion]:
         return [self.occasion(from_json(record)) for record in messages.records]
 
@@ -101,4 +91,4 @@ class ScheduleTrigger(Timed):
         return Occasion(event, key=Idempotency(self.key(instant), None, expires))
 
     def key(self, instant: int) -> bytes:
-        return f"{self.stream}@{instant}".encode()
+        return schedules.key(self.stream, instant)

@@ -14,6 +14,7 @@ from ...state import alerts
 from . import timed
 from .deadline import DeadlineTrigger
 from .instants import Events, InstantReader
+from .watch import GRACE_SECONDS
 
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 15
@@ -66,7 +67,7 @@ class _OverdueReader(InstantReader):
         look = partial(alerts.last_event, flow=trigger.flow, trigger=trigger.trigger)
         while True:
             is_final = timed.now() >= max(instant + EVENT_DELAY_SECONDS, settled)
-            last = await context.store.read(look)
+            last = await context.store.read(partial(look, by=timed.now() + GRACE_SECONDS))
             if is_final or (last is not None and last > since):
                 return last
             await asyncio.sleep(POLL_SECONDS)

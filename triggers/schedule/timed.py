@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,9 @@ from pydantic import field_validator, model_validator
 
 from ...config.errors import HeadraceError
 from ...config.model import TimeZone, refuse
-from ...engine.contracts import Trigger
+from ...engine.contracts import Context, Trigger
+from ...engine.messages import Position
+from ...state import schedules
 from .cron import Cron
 
 CatchUp = Literal["none", "last", "all"]
@@ -74,6 +76,19 @@ class Timed(Trigger):
             return None
         provided = ", if its conditions hold" if self.conditions else ""
         return f"'{self.name}' is next due at {self.line.text(instant)}{provided}"
+
+    async def rewind(
+        self, context: Context, streams: Collection[str], to: str
+    ) -> dict[str, Position]:
+        """To the present either way: past instants are for a backfill."""
+        return {self.stream: Position(int(now()) + 1)} if to in ("earliest", "latest") else {}
+
+    async def before_reset(self, context: Context, starts: Mapping[str, Position]) -> None:
+        if at := starts.get(self.stream):
+            schedule = schedules.Schedule(context.flow.name, self.name)
+            await context.store.write(
+                lambda database: schedules.turn_back(database, schedule, self.stream, at.offset)
+            )
 
     def instants(self, first: float) -> Iterator[int]:
         return self.line.starting(max(math.ceil(first), self.earliest))

@@ -70,8 +70,9 @@ class Watch:
         if now < self.until - GRACE_SECONDS:
             raise HeadraceError(
                 f"the clock has gone back, so '{self._trigger.name}' waits until "
-                f"{self._trigger.line.text(self.until)}. If the clock is right now, give the "
-                "trigger another id"
+                f"{self._trigger.line.text(self.until)}. If the clock is right now, stop the "
+                f"service and run: headrace positions reset {self.schedule.flow} "
+                f"--stream {self._trigger.name}"
             )
 
     async def _resume(self, now: float) -> None:
