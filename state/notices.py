@@ -12,6 +12,8 @@ from .store import with_rows
 
 STREAM = "notices:"
 """How the names of the streams that read them start."""
+NAMES = frozenset({"executionId", "state", "namespace", "flowId", "part", "stage", "since"})
+"""The details that are not sealed: a secret may be spelled like a flow's name, or like a state."""
 
 
 class Notice(NamedTuple):
@@ -32,7 +34,7 @@ class Interest(NamedTuple):
 
 def add(database: Connection, notices: Sequence[Notice]) -> None:
     rows = [
-        (time, details.get("state", kind), kind, flow, seal(to_json(details)))
+        (time, details.get("state", kind), kind, flow, _packed(details))
         for time, kind, flow, details in notices
     ]
     with_rows(database, "INSERT INTO notices (time, topic, kind, flow, details) VALUES {}", rows)
@@ -65,11 +67,20 @@ def read(
     return {id: Notice(at, kind, flow, _details(data)) for id, at, kind, flow, data in rows}, end
 
 
+def _packed(details: dict[str, Any]) -> bytes:
+    names = {key: value for key, value in details.items() if key in NAMES}
+    values = {key: value for key, value in details.items() if key not in NAMES}
+    return to_json([names, [*values]]) + b"\n" + seal(to_json([*values.values()]))
+
+
 def _details(stored: bytes) -> Any:
+    head, _, sealed = stored.partition(b"\n")
+    names, keys = from_json(head)
     try:
-        return from_json(unseal(stored, reveal=True))
+        values = unseal(sealed, reveal=True)
     except Failure as error:  # a secret that it holds is not set
-        return from_json(unseal(stored, reveal=False)) | {"refusal": str(error)}
+        values, names["refusal"] = unseal(sealed, reveal=False), str(error)
+    return names | dict(zip(keys, from_json(values), strict=True))
 
 
 def retire(database: Connection, flow: str, enabled: Collection[str]) -> None:

@@ -8,6 +8,7 @@ import uvloop
 from serving import LOG, Clock, blocks, events, query, serving
 
 from harness import PUBLIC_HOOK, eventually
+from headrace.config import secrets
 from headrace.config.errors import Invalid
 from headrace.engine import reporting
 from headrace.service.check import check
@@ -43,6 +44,21 @@ def told(project, flow="watcher"):
     )
     eventually(lambda: not query(project, behind, flow))
     return events(project, flow)
+
+
+def test_a_name_that_is_spelled_like_a_secret_still_starts_its_run(project, monkeypatch):
+    monkeypatch.setattr(secrets, "_known", set())
+    monkeypatch.setitem(secrets.found_secrets, "DB_USER", "nightly")
+    monkeypatch.setenv("DB_USER", "nightly")
+    project.tasks(FAIL, id="nightly")
+    watcher(project, type="flow", conditions=[{"type": "executionFlow", "flowId": "nightly"}])
+    with serving(project):
+        pass
+    project.execute("nightly")
+    monkeypatch.setenv("DB_USER", "rotated")
+    secrets.found_secrets.clear()
+    with serving(project):
+        assert [each["flowId"] for each in told(project)] == ["nightly"]
 
 
 def test_a_run_that_ends_starts_one_run_also_while_the_service_is_down(project):
@@ -284,6 +300,18 @@ def test_a_deadline_starts_a_run_only_without_an_event(project, clock, kafka, ki
         pass_deadline(project, clock, 11)
     assert alarms(project) == [11]
     assert events(project, "watcher")[0]["lastEvent"] == "2027-06-01T09:40:00Z"
+
+
+def test_an_event_from_a_clock_that_was_ahead_meets_no_deadline(project, clock):
+    project.flow(CSV, triggers=[DROP])
+    (project.root / "in").mkdir()
+    with serving(project):
+        arrive(project, clock, "23:00")
+    clock.set("09:30")
+    watcher(project, type="deadline", cron="@hourly", flow="flow")
+    with serving(project):
+        pass_deadline(project, clock, 10)
+    assert alarms(project) == [10]
 
 
 def test_only_events_within_the_window_count(project, clock):
