@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from ..config.document import Document, Location
-from ..config.errors import Invalid, suggest
+from ..config.errors import Invalid
 from ..config.expressions import is_template
-from ..config.model import templates_in
-from ..engine.runs.graph import Graph
+from ..engine.runs.graph import Graph, input_problems
 from ..tasks.subflow import Subflow
 
 
@@ -34,17 +33,4 @@ def _problems(
     except Invalid as error:
         yield ("flowId",), f"the subflow cannot start: {str(error).splitlines()[0]}"
         return
-    if not isinstance(task.inputs, dict) or any(templates_in([*task.inputs])):
-        return
-    declared = {each.id: each for each in flow.inputs}
-    for key, value in task.inputs.items():
-        if key not in declared:
-            yield ("inputs", key), f"{name} has no input '{key}'; {suggest(key, declared)}"
-        elif value not in (None, "") and not any(templates_in(value)):
-            try:
-                declared[key].take(value)
-            except ValueError as error:
-                yield ("inputs", key), f"the input '{key}' of {name}: {error}"
-    for key, each in declared.items():
-        if key not in task.inputs and each.as_far_as_given().required:
-            yield ("inputs",), f"{name} requires the input '{key}'"
+    yield from input_problems(flow, task.inputs)

@@ -1,6 +1,6 @@
 """A flow's tasks as a tree, checked for what would go wrong in every run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...config.document import Location
@@ -8,6 +8,7 @@ from ...config.errors import suggest
 from ...config.expressions import template
 from ...config.flow import Flow
 from ...config.model import Loading, templates_in
+from ..contracts import Trigger
 from ..plan import PlanError, enabled_triggers
 from .contracts import Branch, Group, Task
 from .variables import OF_EVENT, OF_INPUT, OF_RUN, OF_TASK
@@ -48,6 +49,12 @@ class Graph:
         for index, trigger in enumerate(flow.triggers):
             for key in ("inputs", "labels", "conditions"):
                 self._check(trigger.written.get(key), ("triggers", index, key), OF_EVENT)
+            if isinstance(trigger, Trigger) and trigger in self.triggers:
+                for location, problem in input_problems(flow, trigger.inputs):
+                    raise PlanError(
+                        f"the trigger '{trigger.name}' could start no run: {problem}",
+                        ("triggers", index, *location),
+                    )
 
     def _grow(
         self,
@@ -101,6 +108,25 @@ class Graph:
         if required and root in declared and name and name not in declared[root]:
             return f"{root}.{name} is not declared; {suggest(name, declared[root])}"
         return None
+
+
+def input_problems(flow: Flow, given: Any) -> Iterator[tuple[Location, str]]:
+    """What is wrong with the `inputs` that a trigger or a subflow gives, whatever they render
+    as."""
+    if not isinstance(given, dict) or any(templates_in([*given])):
+        return
+    name, declared = flow.name, {each.id: each for each in flow.inputs}
+    for key, value in given.items():
+        if key not in declared:
+            yield ("inputs", key), f"{name} has no input '{key}'; {suggest(key, declared)}"
+        elif value not in (None, "") and not any(templates_in(value)):
+            try:
+                declared[key].take(value)
+            except ValueError as error:
+                yield ("inputs", key), f"the input '{key}' of {name}: {error}"
+    for key, each in declared.items():
+        if key not in given and each.as_far_as_given().required:
+            yield ("inputs",), f"{name} requires the input '{key}'"
 
 
 def _branches(group: Group) -> list[Branch]:
