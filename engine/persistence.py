@@ -22,11 +22,16 @@ async def persist(
     patience: float,
     part: str,
     attempt: Callable[[], Awaitable[None]],
+    steady: float = 0,
 ) -> None:
-    """With `once`, this raises on a halt, or on an outage that outlasts `patience`."""
+    """With `once`, this raises on a halt, or on an outage that outlasts `patience`.
+
+    The pauses start short again once the part has recovered, in an attempt of `steady` seconds.
+    """
     status = context.status
     delay, since = FIRST_RETRY_SECONDS, time.monotonic()
     while not stopping.is_set():
+        began = time.monotonic()
         try:
             return await attempt()
         except Exception as raised:
@@ -34,7 +39,7 @@ async def persist(
         if isinstance(error, Restart):
             status.log.info(str(error))
             continue
-        if part not in status.problems:
+        if part not in status.problems and time.monotonic() - began >= steady:
             delay, since = FIRST_RETRY_SECONDS, time.monotonic()
         if context.once and not isinstance(error, Outage):
             raise error

@@ -143,8 +143,7 @@ async def print_file(project: Project, arguments: Namespace) -> int:
 async def follow_run(project: Project, arguments: Namespace) -> int:
     async with executing(project) as executor:
         run = await executor.store.read(partial(_find, arguments.id))
-        if not run.ended and executor.store.lock(lock_name(run.flow)):
-            executor.store.unlock(lock_name(run.flow))
+        if not run.ended and not executor.store.is_locked_elsewhere(lock_name(run.flow)):
             print("No process is executing this run; headrace serve would.", file=sys.stderr)
         return await attend(executor, run.id, kills=False)
 

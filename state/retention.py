@@ -77,6 +77,12 @@ def prune(store: Store, seconds: float, count: int, goes_on: Callable[[], bool])
                     shutil.rmtree(folder / name, ignore_errors=True)
 
 
+def discard_files(store: Store, ids: list[str]) -> None:
+    """Of those among these runs that could not be stored. It blocks."""
+    for id in store.read_blocking(partial(_without_run, ids)):
+        shutil.rmtree(Files(store.folder).folder / id, ignore_errors=True)
+
+
 def _without_run(names: list[str], database: Connection) -> list[str]:
     query = (
         "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = value)"

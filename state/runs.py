@@ -62,6 +62,10 @@ class NewRun(NamedTuple):
         return cls((*row, given), key)
 
     @property
+    def id(self) -> str:
+        return str(self.row[0])
+
+    @property
     def size(self) -> int:
         return len(self.row[-1])
 

@@ -72,6 +72,13 @@ class Store:
             self._locks[flow] = file
         return True
 
+    def is_locked_elsewhere(self, flow: str) -> bool:
+        if flow in self._locks:
+            return False
+        is_free = self.lock(flow)
+        self.unlock(flow)
+        return not is_free
+
     def unlock(self, flow: str) -> None:
         if file := self._locks.pop(flow, None):
             file.close()

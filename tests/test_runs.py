@@ -7,20 +7,24 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import time
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 import uvloop
+from serving import serving
 
 from harness import eventually
 from headrace.config import secrets
 from headrace.config.errors import Outage
 from headrace.config.expressions import from_json, to_json
+from headrace.engine import persistence
 from headrace.engine.runs import executor as executors
 from headrace.service import attending
 from headrace.service.cli import execute
 from headrace.service.project import Project
-from headrace.state import journal, retention, sealing
+from headrace.state import journal, retention, runs, sealing
 from headrace.state.records import Run, TaskRun
 from headrace.state.store import Store
 from probe import broken, calls, group, probe, say, sleep, subflow
@@ -79,6 +83,13 @@ def is_locked(project, flow):
         return not store.lock(executors.lock_name(flow))
 
 
+def holds_lock(process, flow):
+    with suppress(FileNotFoundError):  # a descriptor was closed meanwhile
+        held = map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir())
+        return any(each.endswith(executors.lock_name(flow)) for each in held)
+    return True
+
+
 def test_commands_show_a_run_and_restart_it(project, command):
     note = {"id": "note", "type": "log", "message": "hello"}
     project.tasks(probe("a", say="file"), note, broken("b"))
@@ -105,6 +116,41 @@ def test_commands_show_a_run_and_restart_it(project, command):
     ]:
         status, said = command(*words.split())
         assert (status, why in said) == (2, True), said
+
+
+def test_a_command_hands_its_runs_to_a_service_that_starts_later(project, command, begin):
+    where = {"id": "where", "type": "return", "format": "{{ envs.place }}"}
+    project.tasks(probe("a"), ASK, where)
+    project.env["ENV_PLACE"] = "terminal"
+    watching = begin("flow")
+    reaches(project, "PAUSED")
+    project.env["ENV_PLACE"] = "service"
+    project.serve()
+    eventually(lambda: not holds_lock(watching, "flow"))
+    assert command("executions", "resume", "flow", "--input", "n=1")[0] == 0
+    assert watching.wait(60) == 0
+    assert project.execution(project.runs()[0].id).tasks["where"].outputs == {"value": "service"}
+    assert calls(project) == ["a"]
+
+
+def test_a_file_whose_run_cannot_be_stored_is_retried_ever_slower_and_leaves_no_copies(
+    project, monkeypatch
+):
+    tries, create = [], runs.create
+
+    def full_disk(database, new):
+        if new and len(tries) < 6:
+            tries.append(time.monotonic())
+            raise sqlite3.OperationalError("database or disk is full")
+        return create(database, new)
+
+    monkeypatch.setattr(runs, "create", full_disk)
+    project.write("in/a.txt", "a")
+    project.tasks(say("a", "hi"), triggers=[{"type": "file", "path": "in/*", "ready": "renamed"}])
+    with serving(project):
+        reaches(project, "SUCCESS")
+    assert tries[-1] - tries[-2] >= 8 * persistence.FIRST_RETRY_SECONDS
+    assert os.listdir(project.root / ".headrace/files") == [project.runs()[0].id]
 
 
 def test_a_restart_keeps_its_revision_unless_the_latest_is_asked_for(project, command):

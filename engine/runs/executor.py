@@ -2,6 +2,7 @@
 
 One process at a time executes a flow's runs: the one that holds its lock. Any process may queue a
 run or signal one. So a flow's free slots are counted from its live runs, and none can leak.
+A command leaves a flow to the service as soon as it can.
 """
 
 import asyncio
@@ -72,6 +73,11 @@ def lock_name(flow: str) -> str:
     return f"{flow}~runs"
 
 
+def _request_name(flow: str) -> str:
+    """The service holds this lock while it waits for the flow's own."""
+    return f"{flow}~wanted"
+
+
 class Executor:
     def __init__(self, flows: Flows, store: Store, serving: bool) -> None:
         """Unless it is `serving`, it executes only the flows that it is asked to."""
@@ -87,9 +93,9 @@ class Executor:
         self._concurrency: dict[str, Concurrency | None] = {}
         self._variables: WeakKeyDictionary[Graph, dict[str, Any]] = WeakKeyDictionary()
         self._walks: dict[Walk, asyncio.Task[None]] = {}
-        self._watchers: dict[str, list[asyncio.Future[None]]] = {}
+        self._watchers: dict[str, set[asyncio.Future[None]]] = {}
         self._wake, self._settled = asyncio.Event(), asyncio.Event()
-        self._working, self._draining, self._stopped = 0, False, False
+        self._draining = self._stopped = False
         self._breathed = self._counted = 0.0
 
     # Revisions
@@ -162,9 +168,14 @@ class Executor:
         future = asyncio.get_running_loop().create_future()
         if self._stopped:
             raise Failure(STOPPING)
-        self._watchers.setdefault(id, []).append(future)
+        (watchers := self._watchers.setdefault(id, set())).add(future)
         self._wake.set()
-        await future
+        try:
+            await future
+        finally:  # a caller may give up on a run that stays paused for weeks
+            watchers.remove(future)
+            if not watchers and self._watchers.get(id) is watchers:
+                del self._watchers[id]
         if run := await self.patiently(
             lambda: self.store.read(lambda db: runs.find(db, id, reveal))
         ):
@@ -182,14 +193,14 @@ class Executor:
 
     @asynccontextmanager
     async def worker(self, flow: str) -> AsyncIterator[None]:
-        async with self._shares[flow].workers:
+        async with (share := self._shares[flow]).workers:
             if self._draining:
                 await asyncio.Future()
-            self._working += 1
+            share.working += 1
             try:
                 yield
             finally:
-                self._working -= 1
+                share.working -= 1
 
     async def breathe(self) -> None:
         """Between tasks, so that instant ones neither hold up the streams nor outrun the disk."""
@@ -242,13 +253,9 @@ class Executor:
     async def drain(self, seconds: float) -> None:
         """Let the tasks that are working finish. The next start goes on from there."""
         self._draining, deadline = True, time.monotonic() + seconds
-        while self._working and time.monotonic() < deadline:
+        while any(each.working for each in self._shares.values()) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        tasks = [*self._walks.values()]
-        for walk, task in self._walks.items():
-            walk.abandoned = True
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._abandon([*self._walks])
         self._stopped = True
         for future in chain.from_iterable(self._watchers.values()):
             if not future.done():
@@ -257,7 +264,16 @@ class Executor:
         while not (stored.done() or self.journal.problem):
             await asyncio.wait([stored], timeout=POLL_SECONDS)
 
+    async def _abandon(self, walks: Collection[Walk]) -> None:
+        for walk in walks:
+            walk.abandoned = True
+            self._walks[walk].cancel()
+        await asyncio.gather(*(self._walks[each] for each in walks), return_exceptions=True)
+        for walk in walks:  # one that had not begun has not removed itself
+            self._walks.pop(walk, None)
+
     async def _dispatch(self) -> None:
+        await self._hand_over()
         await self._take_shares()
         rooms = {
             flow: (*room, self._wanted[flow] if self._closing else math.inf)
@@ -279,7 +295,7 @@ class Executor:
             self._shares[walk.run.flow].admit(walk, self._concurrency.get(walk.run.flow))
         await self._deliver([each for each in signals if each.flow in self._shares])
         for id in set(watched) - going:
-            for future in self._watchers.pop(id):
+            for future in self._watchers.pop(id, ()):
                 if not future.done():
                     future.set_result(None)
         self._want_more(busy, signals)
@@ -300,10 +316,26 @@ class Executor:
             self._wanted[flow] = 0
             self._wake.set()
 
+    def _defers(self, flow: str) -> bool:
+        return not self._serving and self.store.is_locked_elsewhere(_request_name(flow))
+
+    async def _hand_over(self) -> None:
+        """Or a command that is left open would execute the service's runs for ever, with its own
+        environment, and take them down with its terminal."""
+        for flow, share in [*self._shares.items()]:
+            if not share.working and self._defers(flow):
+                await self._abandon([*share.live.values()])
+                await self.journal.durable()
+                self.store.unlock(lock_name(flow))
+                del self._shares[flow]
+
     async def _take_shares(self) -> None:
         for flow in self._wanted.keys() - self._shares.keys():
-            if self.store.lock(lock_name(flow)):
+            if not self._defers(flow) and self.store.lock(lock_name(flow)):
                 self._shares[flow] = Share(asyncio.Semaphore(self.flows.settings.workers))
+                self.store.unlock(_request_name(flow))
+            elif self._serving and self.flows.is_loaded(flow):
+                self.store.lock(_request_name(flow))
         for flow, share in self._shares.items():
             if self._wanted[flow] and not share.resumed:
                 await self._find_limit(flow)
@@ -330,6 +362,7 @@ class Executor:
             share = self._shares.get(flow)
             if not ((share and share.live) or (self._serving and self.flows.is_loaded(flow))):
                 self.store.unlock(lock_name(flow))
+                self.store.unlock(_request_name(flow))
                 self._shares.pop(flow, None)
                 del self._wanted[flow]
 

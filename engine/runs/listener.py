@@ -10,12 +10,12 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from sqlite3 import Connection
 
-from ...config.errors import Halt
-from ...state import positions, runs
+from ...config.errors import Halt, Outage
+from ...state import positions, retention, runs
 from ...state.runs import NewRun
 from ..contracts import Context, Reader, Trigger
 from ..messages import Messages, Position, lineage
-from ..persistence import ACKNOWLEDGE_SECONDS, persist
+from ..persistence import ACKNOWLEDGE_SECONDS, LAST_RETRY_SECONDS, persist
 from ..status import Status
 from ..threads import in_thread, to_the_end
 from .contracts import SINK
@@ -32,7 +32,9 @@ async def listen(
         for name, trigger in triggers.items():
             reader = await stack.enter_async_context(trigger.open(context))
             attempt = partial(_attempt, context, trigger, reader, claimants)
-            work.append(tasks.create_task(persist(context, stopping, 0, name, attempt)))
+            # A trigger seems well as soon as it reads, even if no run can be stored.
+            reading = persist(context, stopping, 0, name, attempt, steady=LAST_RETRY_SECONDS)
+            work.append(tasks.create_task(reading))
         await stopping.wait()
         for task in work:
             task.cancel()
@@ -126,7 +128,11 @@ class RunFeed:
             positions.advance(database, self._flow, stream, self._epochs[stream], start.offset, end)
             runs.create(database, new)
 
-        await self._store.write(write)
+        try:
+            await self._store.write(write)
+        except Outage:  # the next try copies its files again, perhaps onto a disk that is full
+            await in_thread(retention.discard_files, self._store, [each.id for each in new])
+            raise
         self._positions[stream] = end
         self._starter.executor.take(self._flow)
 

@@ -31,6 +31,8 @@ class Share:
     workers: asyncio.Semaphore
     live: dict[str, "Walk"] = field(default_factory=dict)
     resumed: bool = False
+    working: int = 0
+    """Its tasks that could not be left to another process as they are."""
 
     def room(self, rule: Concurrency | None) -> Room:
         live = [walk.run for walk in self.live.values()]
