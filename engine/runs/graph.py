@@ -111,8 +111,7 @@ class Graph:
 
 
 def input_problems(flow: Flow, given: Any) -> Iterator[tuple[Location, str]]:
-    """What is wrong with the `inputs` that a trigger or a subflow gives, whatever they render
-    as."""
+    """What is wrong with the `inputs` of a trigger or a subflow, however they are rendered."""
     if not isinstance(given, dict) or any(templates_in([*given])):
         return
     name, declared = flow.name, {each.id: each for each in flow.inputs}
