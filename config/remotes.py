@@ -12,6 +12,7 @@ from .model import UNSET_SECRET, Duration, Model, ProjectPath, Texts, refuse
 from .secrets import conceal
 
 REMOTE = re.compile(r"(?i)((?:sftp|s3)://[^/]*)(.*)", re.DOTALL)
+ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?", re.ASCII)
 
 
 class _Server(Model):
@@ -30,7 +31,7 @@ class _Server(Model):
 
     @property
     def is_rendered(self) -> bool:
-        return self.url != UNSET_SECRET and "{{" not in self.url
+        return not _is_open(self.url)
 
 
 class SftpConnection(_Server):
@@ -56,6 +57,8 @@ class SftpConnection(_Server):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        for secret in (self.password, self.key, self.passphrase):
+            _conceal(secret)
         if not self.is_rendered:
             return self
         try:
@@ -68,8 +71,7 @@ class SftpConnection(_Server):
             refuse("an SFTP connection needs a user, as in sftp://user@host")
         if not (self.login[1] or self.key or self.key_file):
             refuse("an SFTP connection needs a password, a keyFile or a key")
-        for secret in (self.login[1], self.key, self.passphrase):
-            conceal(secret or "")
+        _conceal(self.login[1])
         return self
 
     @property
@@ -105,7 +107,7 @@ class S3Connection(_Server):
 
     url: str = Field(repr=False)
     """`s3://bucket`. Paths are taken from the prefix that may follow it."""
-    endpoint: str | None = Field(None, pattern=r"^https?://")
+    endpoint: str | None = None
     """The server, if it is not Amazon's: `https://host:port`."""
     region: str = "us-east-1"
     """The bucket's region."""
@@ -120,18 +122,25 @@ class S3Connection(_Server):
     variables, a web identity, or the role of its container or instance."""
     path_style: bool = True
     """Name the bucket in the path, not in the host."""
+    ca_file: ProjectPath | None = None
+    """A certificate authority to trust besides the system's, in PEM."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.is_rendered and not re.fullmatch(r"[\w.-]+", self._parts.netloc):
             refuse("expected s3://bucket; keys go under accessKeyId and secretAccessKey")
-        if (self.credentials == "key") != bool(self.access_key_id and self.secret_access_key):
+        if self.endpoint and not _is_open(self.endpoint) and not ENDPOINT.fullmatch(self.endpoint):
+            refuse("expected an endpoint such as https://host:9000", "endpoint")
+        has_key = self.access_key_id, self.secret_access_key
+        if not _is_open(self.credentials) and (
+            not all(has_key) if self.credentials == "key" else any(has_key)
+        ):
             refuse(
                 "give an S3 connection accessKeyId and secretAccessKey, "
                 "or else credentials: anonymous or ambient"
             )
         for secret in (self.secret_access_key, self.session_token):
-            conceal(secret or "")
+            _conceal(secret)
         return self
 
     @property
@@ -158,20 +167,44 @@ MODELS: dict[str, type[FileServer]] = {"sftp": SftpConnection, "s3": S3Connectio
 
 
 def model_for(value: Any) -> type[FileServer] | None:
-    """By the scheme of a URL, or of the `url` among some keys."""
+    """By the scheme of a URL. While that is still unknown, by the keys beside it."""
+    url = _url_in(value)
+    if (model := MODELS.get(url.partition("://")[0].lower())) or not _is_open(url):
+        return model
+    keys = set(value) if isinstance(value, dict) else set()
+    if keys & {"endpoint", "region", "accessKeyId", "secretAccessKey", "credentials"}:
+        return S3Connection
+    if isinstance(value, SftpConnection | S3Connection):
+        return type(value)
+    return SftpConnection if keys & {"hostKey", "knownHosts", "key", "passphrase"} else None
+
+
+def _conceal(secret: str | None) -> None:
+    if secret and secret != UNSET_SECRET:
+        conceal(secret)
+
+
+def _url_in(value: Any) -> str:
     url = value.get("url") if isinstance(value, dict) else getattr(value, "url", value)
-    return MODELS.get(url.partition("://")[0].lower()) if isinstance(url, str) else None
+    return url if isinstance(url, str) else ""
+
+
+def _is_open(url: str) -> bool:
+    """It is an expression that waits for a run, or a secret that `headrace check` lacks."""
+    return url.startswith(UNSET_SECRET) or "{{" in url
 
 
 def _resolve(value: Any, info: ValidationInfo) -> FileServer:
     named = info.context.connections if info.context else {}
-    if isinstance(value, str) and ":" not in value:
+    if isinstance(value, str) and ":" not in value and not _is_open(value):
         if value not in named:
             raise ValueError(f"headrace.yaml has no connection '{value}'; {suggest(value, named)}")
         value = named[value]
-    if (model := model_for(value)) is None:
-        raise ValueError("expected a connection such as sftp://user@host or s3://bucket")
-    return model.model_validate(value, context=info.context)
+    if model := model_for(value):
+        return model.model_validate(value, context=info.context)
+    if _is_open(_url_in(value)):
+        return SftpConnection(url=UNSET_SECRET)
+    raise ValueError("expected a connection such as sftp://user@host or s3://bucket")
 
 
 FileConnection = Annotated[
@@ -207,7 +240,9 @@ def address_of(path: str, connection: FileServer | None) -> Address | None:
         if model is S3Connection:
             raise ValueError("an s3:// path needs a connection, which has the keys")
         connection = model.model_validate(url[1])
-    elif not isinstance(connection, model) or _host(url[1]) != _host(connection.url):
+    elif connection.is_rendered and not (
+        isinstance(connection, model) and _host(url[1]) == _host(connection.url)
+    ):
         raise ValueError(f"the path is not on {connection}, which the connection is for")
     return Address(connection, model.key_of(url[2]))
 
