@@ -14,9 +14,10 @@ RESERVED = (COLUMNS_STAGE, "replay", "run")
 
 
 class PlanError(Exception):
-    def __init__(self, message: str, location: Location) -> None:
+    def __init__(self, message: str, location: Location, *more: tuple[str, Location]) -> None:
         super().__init__(message)
         self.location = location
+        self.problems = [(message, location), *more]
 
 
 @dataclass

@@ -92,9 +92,11 @@ class Project:
             )
             refuse_feedback(plan, self.root)
         except PlanError as error:
-            raise Invalid(
-                f"{document.place(Flow.origin(document.data, error.location))}: {error}"
-            ) from None
+            lines = (
+                f"{document.place(Flow.origin(document.data, location))}: {message}"
+                for message, location in error.problems
+            )
+            raise Invalid("\n".join(dict.fromkeys(lines))) from None
         return plan
 
     def load_all(self, paths: Iterable[Path] | None = None) -> Flows:

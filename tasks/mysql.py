@@ -9,7 +9,9 @@ from pydantic import model_validator
 
 from ..config.errors import Failure, HeadraceError
 from ..config.expressions import ExpressionError
+from ..config.expressions.pieces import as_pasted
 from ..connections.mysql.query import QueryKeys
+from ..config.expressions.pieces import as_pasted
 from ..connections.mysql.script import Script, Statement, only_reads
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
@@ -17,7 +19,8 @@ from ..engine.threads import in_thread
 from ..formats.sidecar import dialect_of
 
 if TYPE_CHECKING:
-    from ..connections.mysql.session import Session
+    from ..config.expressions.pieces import as_pasted
+from ..connections.mysql.session import Session
 
 SEVERAL = "for several, use Queries (type: mysqlQueries)"
 
@@ -34,8 +37,10 @@ class _Sql(Task, QueryKeys):
 
     async def _results(self, job: Job, transaction: bool, single: bool) -> list[dict[str, Any]]:
         """The outputs of each statement that has a result."""
-        from ..connections.mysql.fetching import Fetch, RowFiles
-        from ..connections.mysql.session import Session
+        from ..config.expressions.pieces import as_pasted
+from ..connections.mysql.fetching import Fetch, RowFiles
+        from ..config.expressions.pieces import as_pasted
+from ..connections.mysql.session import Session
         from ..formats.ion_rows import encode
 
         file = job.file(self.input_file) if self.input_file else None
@@ -67,7 +72,8 @@ class _Sql(Task, QueryKeys):
     async def _script(self, job: Job, key: str, source: str) -> Script:
         lent = {"inputFile": "inputFile"} if self.input_file else {}
         with _named(key):
-            return Script(await job.render(source, list, **lent), self.parameters)
+            pieces = await job.render(source, list, **lent)
+            return Script(as_pasted(pieces, self.has_kestra_name), self.parameters)
 
 
 @contextmanager
@@ -80,7 +86,8 @@ def _named(place: str) -> Iterator[None]:
 
 async def _loaded(job: Job, session: "Session", statement: Statement, file: Path | None) -> bool:
     """False if the statement is not a LOAD DATA LOCAL."""
-    from ..connections.mysql.loading import load, loads_local_file
+    from ..config.expressions.pieces import as_pasted
+from ..connections.mysql.loading import load, loads_local_file
 
     if not loads_local_file(statement):
         return False

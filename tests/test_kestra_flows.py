@@ -154,3 +154,22 @@ def test_pasted_text_outside_a_string_of_sql_is_a_number_if_it_spells_one(text, 
 def test_a_new_project_has_a_flow_of_tasks_that_runs(project):
     assert "headrace run hello" in project.cli("init").stdout
     assert project.execute("hello", name="you").log == ["Hello, you"]
+
+
+def test_a_loop_value_outside_quotes_is_a_number_in_sql(project, mysql):
+    query = {"id": "most", "type": "io.kestra.plugin.jdbc.mysql.Query", "connection": mysql.url}
+    query |= {
+        "sql": "select greatest({{ taskrun.value }}, {{ inputs.other }}) as n",
+        "fetchType": "FETCH_ONE",
+    }
+    project.tasks(
+        {"type": "forEach", "values": [10], "tasks": [query]},
+        inputs=[{"id": "other", "defaults": "9"}],
+    )
+    assert project.execute().outputs["most[0]"]["row"] == {"n": 10}
+
+
+def test_every_bad_reference_is_named_at_once(project):
+    logs = [{"type": "log", "message": f"{{{{ {each}.nope }}}}"} for each in ("outputs", "inputs")]
+    with pytest.raises(Invalid, match=r"no task 'nope'.*\n.*inputs.nope is not declared"):
+        Project(project.root).load(project.tasks(*logs))

@@ -32,6 +32,7 @@ class Graph:
         """It has one once an executor has stored it."""
         self.triggers = enabled_triggers(flow)
         self.nodes: dict[str, Node] = {}
+        self._problems: list[tuple[str, Location]] = []
         inputs = {each.id.partition(".")[0] for each in flow.inputs}
         self._declared = {"inputs": inputs, "vars": set(flow.variables)}
         for key, tasks in (
@@ -51,10 +52,10 @@ class Graph:
                 self._check(trigger.written.get(key), ("triggers", index, key), OF_EVENT)
             if isinstance(trigger, Trigger) and trigger in self.triggers:
                 for location, problem in input_problems(flow, trigger.inputs):
-                    raise PlanError(
-                        f"the trigger '{trigger.name}' could start no run: {problem}",
-                        ("triggers", index, *location),
-                    )
+                    message = f"the trigger '{trigger.name}' could start no run: {problem}"
+                    self._problems.append((message, ("triggers", index, *location)))
+        if self._problems:
+            raise PlanError(*self._problems[0], *self._problems[1:])
 
     def _grow(
         self,
@@ -78,7 +79,7 @@ class Graph:
     def _check_task(self, node: Node) -> None:
         task = node.task
         if objection := task.objection(self.flow):
-            raise PlanError(objection[1], (*node.location, objection[0]))
+            self._problems.append((objection[1], (*node.location, objection[0])))
         children = task.keys_of(task.nested) if isinstance(task, Group) else ()
         own = {k: v for k, v in task.written.items() if k not in (*children, "description")}
         self._check(own, node.location, OF_TASK | node.lent, node)
@@ -90,7 +91,7 @@ class Graph:
             parsed = template(source)
             for path in sorted(parsed.paths | parsed.optional_paths, key=str):
                 if problem := self._problem(path, path in parsed.paths, known, node):
-                    raise PlanError(problem, location)
+                    self._problems.append((problem, location))
 
     def _problem(
         self, path: Sequence[Any], required: bool, known: frozenset[str], node: Node | None

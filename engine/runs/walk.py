@@ -143,7 +143,12 @@ class Walk:
         if run.refusal:
             raise Failure(run.refusal)
         self.variables = self.executor.variables_of(self.graph) | {
-            "execution": {"id": run.id, "originalId": run.id, "startDate": iso(run.created)},
+            "execution": {
+                "id": run.id,
+                "originalId": run.id,
+                "startDate": iso(run.created),
+                "state": State.RUNNING.value,
+            },
             "inputs": run.inputs,
             "labels": run.labels,
             "outputs": self._outputs,

@@ -27,6 +27,7 @@ REMEMBERED_INSTANTS = 100_000
 class ScheduleTrigger(Timed):
     """Starts a run, or a pipeline that has a source, at each instant of a cron line."""
 
+    lacks = {"backfill": "use 'start' with catchUp: all, or: headrace schedules backfill"}
     older_keys = {"recoverMissedSchedules": "catchUp", "scheduleConditions": "conditions"}
 
     catch_up: CatchUp | None = None
@@ -43,8 +44,6 @@ class ScheduleTrigger(Timed):
     @classmethod
     def _rename(cls, data: Any) -> Any:
         data = cls.respelled(data)
-        if isinstance(data, dict) and "backfill" in data:
-            refuse("use 'start' with catchUp: all, or: headrace schedules backfill", "backfill")
         if isinstance(data, dict) and isinstance(data.get("catchUp"), str):
             return data | {"catchUp": data["catchUp"].lower()}
         return data
