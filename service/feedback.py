@@ -46,7 +46,7 @@ def _output(sink: CsvSink) -> Path:
 
 def _watches(trigger: FileTrigger, root: Path, file: Path) -> bool:
     file = Path(os.path.realpath(file))
-    if trigger.move_to and file.is_relative_to(os.path.realpath(trigger.move_to)):
+    if trigger.move_to and file.is_relative_to(os.path.realpath(root / trigger.move_to)):
         return False
     pattern = Path(os.path.realpath(root / trigger.path))
     if pattern == file.parent:  # a folder stands for the files in it

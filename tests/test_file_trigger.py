@@ -14,7 +14,7 @@ from harness import eventually
 from headrace.config.errors import Halt, Outage
 from headrace.formats import reader
 from headrace.sinks.csv.writer import CsvWriter
-from headrace.triggers.file import folder
+from headrace.triggers.file import local
 
 OUT = {"type": "csv", "path": "out/rows.csv"}
 
@@ -280,16 +280,16 @@ class Crash(Exception):
 
 def overtake(project, monkeypatch, *values):
     """A new version lands just after the last look at the one that is to be cleared."""
-    stamp = folder._stamp
+    stamp = local._stamp
 
     def look(path):
         found = stamp(path)
-        if sys._getframe(1).f_code.co_name != "scan":
-            monkeypatch.setattr(folder, "_stamp", stamp)
+        if sys._getframe(1).f_code.co_name != "_scan":
+            monkeypatch.setattr(local, "_stamp", stamp)
             project.write("in/daily.csv", table(values))
         return found
 
-    monkeypatch.setattr(folder, "_stamp", look)
+    monkeypatch.setattr(local, "_stamp", look)
 
 
 def after_rename(monkeypatch, action):

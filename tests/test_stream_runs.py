@@ -13,9 +13,9 @@ from headrace.config.errors import Invalid
 from headrace.service.project import Project as LoadedProject
 from headrace.state.files import Files
 from headrace.triggers.file import FileTrigger
-from headrace.triggers.file.content import Changed
-from headrace.triggers.file.folder import Folder
-from headrace.triggers.file.whole import open_whole
+from headrace.triggers.file.folder import Changed
+from headrace.triggers.file.local import LocalFolder
+from headrace.triggers.file.whole import Whole
 
 NOTHING = {"type": "log", "message": "done"}
 REALTIME = "io.kestra.plugin.kafka.RealtimeTrigger"
@@ -141,8 +141,8 @@ def test_each_version_of_a_file_starts_one_run_with_a_copy(project):
 
 def test_a_file_that_changes_while_it_is_copied_leaves_no_copy(project):
     path, trigger = project.write("in/a", "old"), FileTrigger.model_validate(DROP)
-    (found,), files = Folder(trigger, project.root).scan(), Files(project.root)
-    with open_whole(found, trigger) as whole, pytest.raises(Changed):
+    folder, files = LocalFolder(trigger, project.root, None), Files(project.root)
+    with Whole.open(trigger, folder, *folder._scan()) as whole, pytest.raises(Changed):
         path.write_text("newer")
         whole.copy(files)
     assert list(files.folder.iterdir()) == []

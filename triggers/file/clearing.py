@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from ...formats.sidecar import sync_folder
+from .folder import numbered
 
 HOLDER = ".headrace-clearing-"
 
@@ -68,8 +69,7 @@ class Taken:
 
     def move(self, wanted: Path) -> None:
         wanted.parent.mkdir(parents=True, exist_ok=True)
-        stem, dot, suffixes = wanted.name.partition(".")
-        names = (wanted.with_name(f"{stem}-{n}{dot}{suffixes}") if n else wanted for n in count())
+        names = (wanted.with_name(numbered(wanted.name, n)) for n in count())
         destination = next(name for name in names if not os.path.lexists(name))
         try:
             os.rename(self.path, destination)

@@ -6,45 +6,38 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Self
 
 from ...config.types import INTEGER, TEXT
 from ...engine.messages import Extra, Messages, Position
 from ...formats.json import JsonDecoder
 from ...formats.options import Unreadable
-from ...formats.reader import GZIP_MAGIC, Records, read_file
+from ...formats.reader import Records, read_file
 from . import FileTrigger
-from .folder import Found, Stamp, ends_a_line
+from .folder import Changed, Found, Lot, ends_mid_line
 from .versions import Digest, Mark
 
-Opener = Callable[[Found, FileTrigger], AbstractContextManager["Content"]]
-
-
-class Changed(Exception):
-    """The file is no longer the version that was found. The next scan has the new one."""
-
-
-@contextmanager
-def open_content(file: Found, trigger: FileTrigger) -> Iterator["Content"]:
-    try:
-        handle = open(file.path, "rb")  # noqa: SIM115
-    except FileNotFoundError:
-        raise Changed from None
-    with handle:
-        if Stamp.of(os.fstat(handle.fileno())) != file.stamp:
-            raise Changed
-        yield Content(file, trigger, handle)
+Opener = Callable[[Found], AbstractContextManager["Content"]]
 
 
 @dataclass(frozen=True)
 class Content:
     file: Found
     trigger: FileTrigger
-    handle: BinaryIO
+    handle: IO[bytes]
+    is_intact: Callable[[], bool]
+
+    @classmethod
+    @contextmanager
+    def open(cls, trigger: FileTrigger, lot: Lot, file: Found) -> Iterator[Self]:
+        with lot.open(file) as opened:
+            yield cls(file, trigger, *opened)
 
     def records(self) -> Iterator[Records]:
+        # A remote file's key must not be taken for a path here, beside which a sidecar may be.
+        path = Path(self.file.name if self.trigger.address else self.file.path)
         try:
-            for part in read_file(self.handle, Path(self.file.path), self.trigger):
+            for part in read_file(self.handle, path, self.trigger):
                 self._check()
                 yield part
         except Unreadable:
@@ -53,9 +46,7 @@ class Content:
         self._check()
 
     def _check(self) -> None:
-        # Renaming another file over this one moves `changed`, but what we have open stays whole.
-        now = Stamp.of(os.fstat(self.handle.fileno()))
-        if now._replace(changed=self.file.stamp.changed) != self.file.stamp:
+        if not self.is_intact():
             raise Changed
 
     def messages(self, stream: str, start: Position, in_one_piece: bool) -> Iterator[Messages]:
@@ -102,6 +93,4 @@ class Content:
         return Extra(TEXT, [name.encode()] * len(lines))
 
     def _ends_mid_line(self) -> bool:
-        descriptor = self.handle.fileno()
-        zipped = os.pread(descriptor, 2, 0) == GZIP_MAGIC
-        return not zipped and not ends_a_line(descriptor, self.file.stamp.size)
+        return ends_mid_line(self.handle)

@@ -27,10 +27,11 @@ class Load(NamedTuple):
     generation: int
     starts: dict[str, Position]
     news: Literal["unchanged", "new", "duplicate", "changed"]
+    open: Opener
 
     @property
     def stream(self) -> str:
-        return stream_name(self.file.name, self.generation)
+        return stream_name(self.file.subject, self.generation)
 
 
 class Planner:
@@ -44,15 +45,16 @@ class Planner:
         feed: Feed,
         status: Status,
         opener: Opener,
+        trusts_stamp: bool,
     ) -> None:
-        self._status, self._open = status, opener
+        self._status, self._open, self._trusts_stamp = status, opener, trusts_stamp
         self._file, self._trigger, self._feed = file, trigger, feed
-        self._latest = max(generations, default=0)
-        streams = {number: stream_name(file.name, number) for number in generations}
+        streams = {number: stream_name(file.subject, number) for number in generations}
         self._histories: dict[str, History] = {
             sink: {number: own[stream] for number, stream in streams.items() if stream in own}
             for sink, own in feed.positions().items()
         }
+        self._latest = max(max(own, default=0) for own in self._histories.values())
 
     def plan(self) -> Load:
         """Raises `Held`, `Changed` or `OSError`."""
@@ -61,11 +63,11 @@ class Planner:
         previous = {sink: own[latest] for sink, own in self._histories.items() if latest in own}
         if previous and all(starts[sink] == at for sink, at in previous.items()):
             loaded = previous == starts and all(map(is_done, starts.values()))
-            return Load(file, latest, starts, "unchanged" if loaded else "new")
+            return Load(file, latest, starts, "unchanged" if loaded else "new", self._open)
         if all(map(is_done, starts.values())):
-            return Load(file, latest + 1, starts, "duplicate")
+            return Load(file, latest + 1, starts, "duplicate", self._open)
         changed = any(map(is_done, previous.values()))
-        return Load(file, latest + 1, starts, "changed" if changed else "new")
+        return Load(file, latest + 1, starts, "changed" if changed else "new", self._open)
 
     def _start(self, sink: str, history: History) -> Position:
         stamp = self._file.stamp
@@ -73,7 +75,7 @@ class Planner:
         if not history or not (latest := history[max(history)]).mark:  # no mark: it was reset
             return fresh
         last = Mark.of(latest)
-        if last.stamp == stamp and (last.done or latest in self._comparison.same):
+        if last.stamp == stamp and self._bears_out(latest):
             return latest
         if copy := self._loaded_copy(sink, history):
             if self._trigger.duplicates == "skip":
@@ -93,6 +95,12 @@ class Planner:
             )
         return fresh
 
+    def _bears_out(self, latest: Position) -> bool:
+        """The file is the one that this position is in, as its stamp says."""
+        if not is_done(latest):
+            return latest in self._comparison.same
+        return self._trusts_stamp or self._comparison.ends_at(latest)
+
     def _loaded_copy(self, sink: str, history: History) -> Position | None:
         """The end of a version that had just these records."""
         candidates = list(history.values())
@@ -100,16 +108,14 @@ class Planner:
             # The newest file wins, so only the latest version, left where it was, is no news.
             latest, now = history[max(history)], self._file.stamp
             then = Mark.of(latest).stamp
-            untouched = (then.modified, then.inode) == (now.modified, now.inode)
+            untouched = (then.modified, then.identity) == (now.modified, now.identity)
             candidates = [latest] if untouched else []
-        same, _, total = self._comparison
-        copies = (at for at in candidates if at in same and is_done(at) and at.offset - 1 == total)
-        return next(copies, None)
+        return next(filter(self._comparison.ends_at, candidates), None)
 
     @cached_property
     def _comparison(self) -> Comparison:
         if self._file.stamp.size > SLOW_BYTES:
             self._status.log.info("reading %s again, to find where to go on", self._file.name)
         marked = {at for history in self._histories.values() for at in history.values() if at.mark}
-        with self._open(self._file, self._trigger) as content:
+        with self._open(self._file) as content:
             return compare(content.records(), marked)

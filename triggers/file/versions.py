@@ -5,7 +5,7 @@ of the records before it, so the sinks alone say what is loaded, with no ledger 
 """
 
 import hashlib
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -38,6 +38,14 @@ def is_done(position: Position) -> bool:
     return bool(position.mark) and Mark.of(position).done
 
 
+def ends(position: Position | None, stamp: Stamp) -> bool:
+    """It is the end of a file with this stamp. Each scan asks this of every file."""
+    if not (position and position.mark):
+        return False
+    marked, _, done, _ = orjson.loads(position.mark)
+    return bool(done) and tuple(marked) == stamp
+
+
 class Digest:
     """Of the header and the records so far, whatever their line ends."""
 
@@ -68,13 +76,10 @@ def stream_name(name: str, generation: int) -> str:
     return f"file:{name}@{generation}"
 
 
-def generations(streams: Iterable[str]) -> defaultdict[str, set[int]]:
-    found = defaultdict(set)
-    for stream in streams:
-        if stream.startswith("file:"):
-            name, _, number = stream.removeprefix("file:").rpartition("@")
-            found[name].add(int(number))
-    return found
+def split_stream(stream: str) -> tuple[str, int] | None:
+    """None for another trigger's."""
+    name, _, number = stream.removeprefix("file:").rpartition("@")
+    return (name, int(number)) if stream.startswith("file:") else None
 
 
 class Comparison(NamedTuple):
@@ -84,6 +89,9 @@ class Comparison(NamedTuple):
     """Those whose last record has grown since."""
     total: int | None
     """How many records the file has, if that is no more than any position."""
+
+    def ends_at(self, position: Position) -> bool:
+        return position in self.same and is_done(position) and position.offset - 1 == self.total
 
 
 def compare(parts: Iterator[Records], positions: Iterable[Position]) -> Comparison:

@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .folder import Folder
+from .local import LocalFolder
 
 
 @contextmanager
-def watching(folder: Folder, changed: asyncio.Event, retry_seconds: float) -> Iterator[None]:
+def watching(folder: LocalFolder, retry_seconds: float) -> Iterator[None]:
     loop, stop = asyncio.get_running_loop(), threading.Event()
 
     def watch() -> None:
@@ -25,7 +25,7 @@ def watching(folder: Folder, changed: asyncio.Event, retry_seconds: float) -> It
                     stop_event=stop,
                     recursive=folder.nested,
                 ):
-                    loop.call_soon_threadsafe(changed.set)
+                    loop.call_soon_threadsafe(folder.changed.set)
             except (OSError, RuntimeError) as error:
                 logging.getLogger("headrace").debug("cannot watch %s: %s", folder.base, error)
                 stop.wait(retry_seconds)

@@ -8,7 +8,6 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from ...config.errors import Outage
@@ -18,9 +17,8 @@ from ...formats.json import JsonDecoder
 from ...formats.reader import Records
 from ...state.files import Files
 from ...state.records import new_run_id
-from . import FileTrigger
-from .content import Changed, Content, open_content
-from .folder import Found
+from .content import Content
+from .folder import Changed
 
 
 class Whole(Content):
@@ -30,14 +28,16 @@ class Whole(Content):
         yield Records(JsonDecoder(), [digest.hexdigest().encode()], [1])
 
     def messages(self, stream: str, start: Position, in_one_piece: bool) -> Iterator[Messages]:
+        """Their record is this open file, which the trigger copies while they are sent."""
         for messages in super().messages(stream, start, in_one_piece):
-            yield replace(messages, records=[self.file] * len(messages.records))
+            yield replace(messages, records=[self] * len(messages.records))
 
     def copy(self, files: Files) -> Occasion:
         """Durably, and only if the file is the same version at the end."""
         run, name = new_run_id(), os.path.basename(self.file.name)
         try:
             stored = files.new(run, name)
+            self.handle.seek(0)
             with stored.path.open("wb") as copy:
                 shutil.copyfileobj(self.handle, copy, 1 << 20)
             files.sync([stored])
@@ -47,23 +47,7 @@ class Whole(Content):
             if isinstance(error, Changed):
                 raise
             raise Outage(f"cannot copy {self.file.name} for its run: {error.strerror}") from None
-        size = self.file.stamp.size
-        return Occasion(
-            {"uri": stored.uri, "path": self.file.name, "name": name, "size": size}, run
-        )
+        return Occasion(self.trigger.describe(self.file, stored.uri), run)
 
     def _ends_mid_line(self) -> bool:
         return False
-
-
-@contextmanager
-def open_whole(file: Found, trigger: FileTrigger) -> Iterator[Whole]:
-    with open_content(file, trigger) as content:
-        yield Whole(file, trigger, content.handle)
-
-
-def occasions_in(messages: Messages, trigger: FileTrigger, files: Files) -> Iterator[Occasion]:
-    """Raises `Changed`, which the reader takes from `send` as it does from reading."""
-    for file in messages.records:
-        with open_whole(file, trigger) as whole:
-            yield whole.copy(files)

@@ -1,0 +1,134 @@
+"""Moving or deleting one version of a remote file.
+
+On SFTP it is first renamed to a hidden name beside it, out of the sender's reach, and checked
+there. That name tells the version that was meant, which is all that it takes to finish after a
+crash. S3 cannot rename, so there the object is checked just before it goes.
+"""
+
+import asyncio
+import logging
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+
+from ...config.errors import Outage
+from ...connections.remote import Entry, Remote, Replaced
+from . import FileTrigger
+from .clearing import HOLDER
+from .folder import MARKER, Found, numbered
+from .spool import REQUESTS_AT_ONCE, entry_of
+
+HELD = re.compile(rf"(?s)(.*/|){re.escape(HOLDER)}(\d+)-(\d+)-([^/]+)")
+
+
+def is_held(key: str) -> bool:
+    return HOLDER in key and bool(HELD.fullmatch(key))
+
+
+def _held_key(meant: Entry) -> str:
+    folder, name = posixpath.split(meant.key)
+    return posixpath.join(folder, f"{HOLDER}{meant.modified}-{meant.size}-{name}")
+
+
+def _meant(held_key: str) -> Entry:
+    folder, modified, size, name = HELD.findall(held_key)[0]
+    return Entry(folder + name, int(size), int(modified))
+
+
+class Clearing:
+    def __init__(self, trigger: FileTrigger, remote: Remote, in_place: bool) -> None:
+        self._trigger, self._remote, self._in_place = trigger, remote, in_place
+        self._moved = trigger.moved_prefix
+        self._turn = asyncio.Lock()
+        self.base = ""
+        """The folder above the pattern's first wildcard."""
+
+    def is_moved(self, key: str) -> bool:
+        moved = self._moved
+        return moved is not None and len(moved) > len(self.base) and key.startswith(moved)
+
+    async def clear(self, files: Sequence[Found]) -> dict[Found, str]:
+        failures, waiting = dict.fromkeys(files, "the server is unavailable"), iter(files)
+
+        async def work() -> None:
+            for file in waiting:
+                try:
+                    await self._clear(entry_of(file))
+                except OSError as error:
+                    failures[file] = str(error.strerror)
+                except Outage as error:
+                    failures.update(dict.fromkeys([file, *waiting], str(error)))
+                else:
+                    del failures[file]
+
+        async with self._turn, asyncio.TaskGroup() as tasks:
+            for _ in files[:REQUESTS_AT_ONCE]:
+                tasks.create_task(work())
+        return failures
+
+    async def _clear(self, meant: Entry) -> None:
+        if self._in_place or not await self._take(meant):
+            with suppress(Replaced):
+                await self._dispose(meant, meant.key)
+        else:
+            await self._finish(meant)
+
+    async def _take(self, meant: Entry) -> bool:
+        """False where the server refuses the hidden name, as one that allows no renaming does."""
+        try:
+            await self._remote.move(meant, _held_key(meant))
+        except Replaced:
+            pass
+        except FileExistsError:
+            await self._finish(meant)
+            raise
+        except OSError:
+            return False
+        return True
+
+    async def _finish(self, meant: Entry) -> None:
+        if not (held := await self._remote.stat(_held_key(meant))):
+            return
+        if held._replace(key=meant.key) != meant or not self._trigger.clears:
+            return await self._put_back(held, meant.key)
+        try:
+            await self._dispose(held, meant.key)
+        except Replaced:  # a sender that had it open is writing again
+            await self._finish(meant)
+        except OSError:
+            await self._put_back(held, meant.key)
+            raise
+
+    async def _put_back(self, held: Entry, origin: str) -> None:
+        """It stays hidden while yet another file has its name. Each scan tries again."""
+        with suppress(FileExistsError, Replaced):
+            await self._remote.move(held, origin)
+
+    async def _dispose(self, entry: Entry, origin: str) -> None:
+        marker = (
+            await self._remote.stat(origin + MARKER) if self._trigger.ready == "marker" else None
+        )
+        if self._moved is None:
+            await self._remote.delete(entry)
+        else:
+            folder, name = posixpath.split(self._moved + origin[len(self.base) :])
+            for number in count():
+                with suppress(FileExistsError):
+                    await self._remote.move(entry, posixpath.join(folder, numbered(name, number)))
+                    break
+        if marker and not await self._remote.stat(origin):  # else it may be a newer file's
+            with suppress(Replaced):
+                await self._remote.delete(marker)
+
+    async def resume(self, held: Sequence[Entry], is_ours: Callable[[str], bool]) -> None:
+        """Finish what a crash, a failure or a name in use has left undone."""
+        for entry in held:
+            if is_ours((meant := _meant(entry.key)).key):
+                try:
+                    async with self._turn:
+                        await self._finish(meant)
+                except OSError as error:
+                    log = logging.getLogger("headrace")
+                    log.warning("%s cannot be cleared away: %s", entry.key, error.strerror)
