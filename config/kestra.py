@@ -42,6 +42,8 @@ _TASKS = {
     "pythonCommands": "scripts.python.Commands",
     "kafkaProduce": "kafka.Produce",
     "kafkaConsume": "kafka.Consume",
+    "mqttPublish": "mqtt.Publish",
+    "mqttSubscribe": "mqtt.Subscribe",
     "slack": "slack.notifications.SlackIncomingWebhook notifications.slack.SlackIncomingWebhook "
     "slack.SlackIncomingWebhook",
     "mail": "email.MailSend notifications.mail.MailSend",
@@ -52,6 +54,10 @@ _TRIGGERS = {
     "flow": "core.trigger.Flow",
     "mysqlQuery": "jdbc.mysql.Trigger jdbc.mariadb.Trigger",
     "kafka": "kafka.RealtimeTrigger",
+    "localFiles": "fs.local.Trigger",
+    "sftpFiles": "fs.sftp.Trigger",
+    "s3Objects": "aws.s3.Trigger minio.Trigger",
+    "mqtt": "mqtt.RealtimeTrigger",
 }
 _CONDITIONS = {
     "expression": "Expression Variable",

@@ -24,8 +24,12 @@ def _within(package: str, models: Mapping[str, str]) -> dict[str, str]:
 
 _TRIGGERS = {
     "kafka": "kafka:KafkaTrigger",
+    "mqtt": "mqtt:MqttTrigger",
     "webhook": "webhook:WebhookTrigger",
     "file": "file:FileTrigger",
+    "localFiles": "file.kestra:LocalTrigger",
+    "sftpFiles": "file.kestra:SftpTrigger",
+    "s3Objects": "file.kestra:S3Trigger",
     "schedule": "schedule:ScheduleTrigger",
     "deadline": "schedule.deadline:DeadlineTrigger",
     "flow": "notices:FlowTrigger",
@@ -69,6 +73,8 @@ _TASKS = {
     "mysqlQueries": "mysql:Queries",
     "kafkaProduce": "kafka:Produce",
     "kafkaConsume": "kafka:Consume",
+    "mqttPublish": "mqtt:Publish",
+    "mqttSubscribe": "mqtt:Subscribe",
     "shellScript": "scripts:ShellScript",
     "shellCommands": "scripts:ShellCommands",
     "pythonScript": "scripts:PythonScript",

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,9 +16,6 @@ from ...engine.messages import Messages, Position
 from ...formats.options import ReadOptions
 from ...state.files import Files
 from .pattern import split
-
-if TYPE_CHECKING:
-    from .folder import Found
 
 
 class FileTrigger(Trigger, ReadOptions):
@@ -94,11 +91,6 @@ class FileTrigger(Trigger, ReadOptions):
     def admits(self, path: str) -> bool:
         """Whether to take a file that the pattern matches."""
         return True
-
-    def describe(self, file: "Found", uri: str) -> dict[str, Any]:
-        """What a run sees as `trigger`, given its copy."""
-        name = posixpath.basename(file.name)
-        return {"uri": uri, "path": file.name, "name": name, "size": file.stamp.size}
 
     @property
     def commits_whole(self) -> bool:

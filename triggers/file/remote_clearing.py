@@ -92,7 +92,8 @@ class Clearing:
         if not (held := await self._remote.stat(_held_key(meant))):
             return
         if held._replace(key=meant.key) != meant or not self._trigger.clears:
-            return await self._put_back(held, meant.key)
+            await self._put_back(held, meant.key)
+            return
         try:
             await self._dispose(held, meant.key)
         except Replaced:  # a sender that had it open is writing again

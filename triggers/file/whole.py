@@ -47,7 +47,8 @@ class Whole(Content):
             if isinstance(error, Changed):
                 raise
             raise Outage(f"cannot copy {self.file.name} for its run: {error.strerror}") from None
-        return Occasion(self.trigger.describe(self.file, stored.uri), run)
+        described = {"path": self.file.name, "name": name, "size": self.file.stamp.size}
+        return Occasion({"uri": stored.uri, **described}, run)
 
     def _ends_mid_line(self) -> bool:
         return False
