@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import servers
 
-from . import airflow, files, hooks, latency, resources, runs, streams
+from . import airflow, files, hooks, latency, remotes, resources, runs, streams
 from .arena import PEERS, Arena
 from .datasets import NESTED, ORDER, SPARSE, TYPED, WIDE, Dataset
 
@@ -19,6 +19,7 @@ HALF = Dataset(ORDER, 500_000)
 SMALL = Dataset(ORDER, 1000)
 UPSERTS = replace(MILLION, keys=500_000)
 BIG_FILE = Dataset(ORDER, 5_000_000)
+OBJECTS = Dataset(ORDER, 10_000)
 BARE = "One bare LOAD DATA"
 ONE_LOOP, ONE_BYTEWAX = "confluent-kafka + executemany", "Bytewax"
 PYTHON_PEERS = {
@@ -142,6 +143,24 @@ CONTESTS = {
             BARE: given(streams.bare_load, data=BIG_FILE),
             "pandas to_sql": given(files.to_mysql, data=BIG_FILE, who="pandas"),
             "dlt": given(files.to_mysql, data=BIG_FILE, who="dlt"),
+        },
+    ),
+    "sftp": Contest(
+        "A CSV file of a million rows on SFTP to MySQL",
+        "rows/s",
+        {
+            "Headrace": given(remotes.from_sftp, data=MILLION),
+            "paramiko + pandas": given(remotes.from_sftp, data=MILLION, who="paramiko"),
+        },
+    ),
+    "s3": Contest(
+        "10,000 small JSON objects on S3 to MySQL",
+        "objects/s",
+        {
+            "Headrace": given(remotes.from_s3, data=OBJECTS),
+            "A bare download": given(remotes.bare_download, data=OBJECTS),
+            "A boto3 loop": given(remotes.from_s3, data=OBJECTS, who="boto3"),
+            "dlt": given(remotes.from_s3, data=OBJECTS, who="dlt-s3"),
         },
     ),
     "webhook": Contest(
@@ -300,6 +319,13 @@ CONTESTS = {
         {
             "10,000 files of 10 rows, files/s": given(
                 files.small_files, data=Dataset(ORDER, 100_000), files=10_000
+            ),
+            **_several(
+                given(remotes.poll, data=Dataset(ORDER, 100_000)),
+                listing="100,000 known objects: a bare listing, s",
+                poll="100,000 known objects: a poll, s",
+                restart="100,000 known objects: from a start to its first poll, s",
+                memory="100,000 known objects: peak memory, MB",
             ),
             **_several(
                 given(files.dead_letter_commands, data=Dataset(ORDER, 50_000)),

@@ -17,6 +17,9 @@ PACKAGES = {
     "quix": ["quixstreams==3.28.1"],
     "pathway": ["pathway==0.33.0", "opentelemetry-sdk<1.39"],
     "pandas": ["pandas==3.1.2", "pyarrow", "sqlalchemy"],
+    "paramiko": ["paramiko==5.1.0", "pandas==3.1.2", "pyarrow", "sqlalchemy"],
+    "boto3": ["boto3==1.45.11"],
+    "dlt-s3": ["dlt[sqlalchemy,s3]==1.31.0"],
     "airflow": ["apache-airflow==3.4.1"],
     "dlt": ["dlt[sqlalchemy,parquet]==1.31.0"],
 }
