@@ -19,12 +19,14 @@ from collections.abc import (
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+from pydantic import Field, model_validator
 
 from ..config.errors import HeadraceError, Outage
 from ..config.expressions import from_json
 from ..config.flow import Flow
-from ..config.model import Labels, Value
+from ..config.model import Labels, Value, refuse
 from ..config.plugins import AnyCondition, Plugin
 from ..config.settings import Settings
 from .messages import Decoder, Messages, Position
@@ -396,6 +398,13 @@ class Writer(Protocol):
         """
         return None
 
+    async def complete(self) -> None:
+        """In a sink that replaces: the snapshot is all written, and is to be committed.
+
+        `BadData` refuses it. `abort` follows, and then a commit of the positions alone.
+        """
+        return
+
     async def commit(self, advances: Sequence[Advance]) -> None:
         """Make the writes and the positions durable together.
 
@@ -418,6 +427,13 @@ class Writer(Protocol):
         """Called each second without work, and once when the flow ends cleanly."""
 
 
+class Tolerance(NamedTuple):
+    """What a snapshot may be like, and still replace the rows of a target."""
+
+    empty: bool = False
+    bad_rows: int = 0
+
+
 class Sink(Plugin):
     guarantee: ClassVar[str]
     overlaps: ClassVar[bool] = False
@@ -434,6 +450,10 @@ class Sink(Plugin):
         return False
 
     @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance()
+
+    @property
     def delete_key(self) -> Sequence[str]:
         """The fields by which it deletes. Without any, tombstones are filtered."""
         return ()
@@ -445,3 +465,25 @@ class Sink(Plugin):
 
     @abstractmethod
     def open(self, context: Context) -> AbstractAsyncContextManager[Writer]: ...
+
+
+class ReplacingSink(Sink):
+    """A sink that has a `mode: replace`."""
+
+    allow_empty: bool = False
+    """With `mode: replace`: a snapshot without rows empties the target. Otherwise it is refused,
+    and the old rows stay."""
+    max_bad_rows: int = Field(0, ge=0)
+    """With `mode: replace`: how many dead letters a snapshot may have. With more it is refused,
+    and the old rows stay."""
+
+    @model_validator(mode="after")
+    def _check_tolerance(self) -> Self:
+        if self.tolerance != Tolerance() and not self.replaces:
+            key = "allowEmpty" if self.allow_empty else "maxBadRows"
+            refuse(f"{key} needs mode: replace", key)
+        return self
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.allow_empty, self.max_bad_rows)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from . import metrics
 from .batch import Batch
 from .channel import Channel
-from .contracts import Context, Owner, Sink, Writer, Written
+from .contracts import BadData, Context, Owner, Sink, Writer, Written
 from .ledger import History, Ledger
 from .messages import Position
 from .rows import NO_ROWS, Rows
@@ -41,7 +41,7 @@ class Delivery:
         self.channel = Channel[Batch](CHANNEL_BYTES)
         self.writers: list[Writer] = []
         self._context, self._history, self._stack = context, history, stack
-        self._ledger = Ledger(name, sink.target, context, history)
+        self._ledger = Ledger(name, sink, context, history)
         self._turn = asyncio.Lock()
         """Keeps `idle` apart from the calls that come once the channel is drained."""
         metrics.QUEUE_BYTES.labels(context.flow.name, name).set_function(lambda: self.channel.bytes)
@@ -113,15 +113,30 @@ class Delivery:
         written = ahead and await self._write_early(writer, batch.rows, ahead)
         with self._context.status.busy(self.name):
             replacing = self.sink.replaces and batch.receivers and batch.piece == "last"
-            if not written and (len(batch.rows) or len(batch.deletes) or replacing):
+            has_work = len(batch.rows) or len(batch.deletes) or replacing
+            if has_work and not written and not self._ledger.has_seen_enough:
                 written = await writer.write(batch.rows, batch.deletes)
             await self._ledger.written(batch, written or Written({}))
+            if replacing:
+                await self._judge_snapshot(writer)
+            await self._ledger.tell_witness(final=batch.piece != "more")
             if batch.piece != "more":
                 await writer.commit(self._ledger.committing())
                 await self._ledger.committed()
             elif not written:  # a long run of empty pieces must not time the transaction out
                 await writer.idle(False)
         self.channel.done(size)
+
+    async def _judge_snapshot(self, writer: Writer) -> None:
+        """An empty or partly bad one is undone. Its position still moves, to let the next in."""
+        if not (objection := self._ledger.objection()):
+            try:
+                await writer.complete()
+            except BadData as error:
+                objection = str(error)
+        if objection:
+            await writer.abort()
+        await self._ledger.judged(objection)
 
     async def _write_early(self, writer: Writer, rows: Rows, ahead: Flight) -> Written | None:
         """Returns once the batch ahead is committed. None if the rows are still to be written."""

@@ -10,12 +10,15 @@ import pyarrow.compute as pc
 
 from ..config.errors import Halt
 from ..config.flow import DeadLetterLimit
-from ..state.letters import REPLAY_QUEUE, Letters
+from ..state.letters import REPLAY_QUEUE, Letter, Letters
 from . import cells, metrics
 from .batch import Batch
-from .contracts import Advance, Claim, Context, Owner, Written
+from .contracts import Advance, Claim, Context, Owner, Sink, Written
 from .messages import Position, Span, lineage
 from .status import Tally
+
+REFUSED_LETTERS = 1000
+"""Enough to show what is wrong with a snapshot, which has to be sent again whole."""
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Transaction:
     tally: Tally = field(default_factory=Tally)
     rows: int = 0
     """Rows that the target took. The tally counts the records that they came from."""
+    bad_rows: int = 0
     has_letters: bool = False
     arrived: float = 0
 
@@ -40,9 +44,10 @@ class History:
 
 
 class Ledger:
-    def __init__(self, sink: str, target: str, context: Context, history: History) -> None:
+    def __init__(self, sink: str, plugin: Sink, context: Context, history: History) -> None:
         self.positions: dict[str, Position] = {}
-        self._sink, self._target, self._history = sink, target, history
+        self._sink, self._target, self._history = sink, plugin.target, history
+        self._replaces, self._tolerance = plugin.replaces, plugin.tolerance
         self._flow, self._status = context.flow.name, context.status
         self._limit = context.flow.dead_letters or DeadLetterLimit()
         self._letters, self._witness = Letters(context.store), context.witness
@@ -94,16 +99,57 @@ class Ledger:
         of_rows = {n: fault for n, fault in written.faults.items() if n < count}
         of_deletes = {n - count: fault for n, fault in written.faults.items() if n >= count}
         batch = batch.rejecting(self._sink, of_rows).rejecting(self._sink, of_deletes, deletes=True)
-        if batch.letters:
-            await self._letters.add(self._flow, self._sink, batch.letters)
+        if batch.letters and not self.has_seen_enough:
+            most = self._tolerance.bad_rows + REFUSED_LETTERS if self._replaces else None
+            await self._letters.add(self._flow, self._sink, batch.letters[:most])
             transaction.has_letters = True
             first = batch.letters[0]
             about = f"{first.field}: {first.reason}" if first.field else first.reason
             self._status.warn(f"dead letter at {first.place}: {about}", topic=f"dead {first.stage}")
         transaction.tally.add(_tally(batch, written.skipped))
         transaction.rows += count - len(of_rows) - written.skipped
+        transaction.bad_rows += len(batch.letters)
+
+    async def tell_witness(self, final: bool) -> None:
         if self._witness:
-            await self._witness(self._sink, transaction, batch.piece != "more")
+            await self._witness(self._sink, self._open, final)
+
+    @property
+    def has_seen_enough(self) -> bool:
+        """The snapshot will be refused, and writing more of it would show nothing new."""
+        return self._replaces and self._open.bad_rows >= self._tolerance.bad_rows + REFUSED_LETTERS
+
+    def objection(self) -> str | None:
+        """Why the snapshot that has been written must not replace the old rows."""
+        bad, allowed = self._open.bad_rows, self._tolerance.bad_rows
+        if bad > allowed:
+            least = "at least " if self.has_seen_enough else ""
+            rows = "row" if bad == 1 else "rows"
+            return f"it has {least}{bad:,} bad {rows}, and maxBadRows is {allowed:,}"
+        if bad and not self._open.rows:
+            return "all its rows are bad"
+        if not self._open.rows and not self._tolerance.empty:
+            return "it has no rows, and allowEmpty is not set"
+        return None
+
+    async def judged(self, objection: str | None) -> None:
+        """Note what became of a snapshot. If it is refused, only its positions will commit."""
+        transaction, part = self._open, f"the sink '{self._sink}'"
+        if objection is None:
+            self._status.recover(part)
+            return
+        stream, (_, end) = next(iter(transaction.spans.items()))
+        place = lineage(stream).removeprefix("file:")
+        outcome = f"{part} refused a snapshot, and keeps its old rows"
+        reason = f"{outcome}: {objection}"
+        letter = Letter(stream, end.offset - 1, "all", self._sink, place, None, reason, b"", None)
+        await self._letters.add(self._flow, self._sink, [letter])
+        self._status.log.warning("%s: %s", place, reason)
+        # The objection may quote a record.
+        self._status.degrade(part, f"{outcome}; see why with: headrace dead-letters list")
+        dead = max(transaction.tally.dead, 1)
+        transaction.tally = Tally(max(transaction.tally.read, dead), 0, dead)
+        transaction.rows, transaction.has_letters = 0, True
 
     def committing(self) -> list[Advance]:
         self._check_dead_ratio()
@@ -126,7 +172,7 @@ class Ledger:
 
     def _check_dead_ratio(self) -> None:
         is_replay = any(stream.startswith(REPLAY_QUEUE) for stream in self._open.spans)
-        if is_replay or not self._open.tally.dead:
+        if is_replay or self._replaces or not self._open.tally.dead:
             return
         limit, total = self._limit, Tally()
         for tally in (self._open.tally, *self._history.recent):

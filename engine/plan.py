@@ -135,6 +135,11 @@ class Plan:
             if isinstance(plugin, Sink):
                 if plugin.replaces:
                     self._require_finite("mode: replace needs the whole input", node)
+                    if self.source and self.source.incremental:
+                        reason = "a source with a cursor gives only the rows that are new"
+                        raise PlanError(
+                            f"mode: replace needs the whole input, but {reason}", node.location
+                        )
                 if changed := computed & {name.lower() for name in plugin.delete_key}:
                     raise PlanError(
                         f"deletes skip transforms, so the key '{min(changed)}' cannot be computed "

@@ -108,6 +108,8 @@ async def drop_letters(project: Project, arguments: Namespace) -> int:
 
 def _obstacle(stored: StoredLetter, plan: Plan, overwrite: bool) -> str | None:
     """Why replaying this letter would not be right, if it would not."""
+    if stored.letter.replay is None and stored.letter.stage in plan.replacing_sinks:
+        return "it stands for a snapshot that was refused; load all of it again"
     if stored.letter.replay is None:
         return "it stands for a file; mend the file, and it is read again"
     if not stored.passed:

@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from ...config.connection import MySqlConnection
 from ...config.model import Texts, refuse
-from ...engine.contracts import Context, Sink, Writer
+from ...engine.contracts import Context, ReplacingSink, Writer
 
-Mode = Literal["append", "upsert", "patch", "ignore"]
+Mode = Literal["append", "upsert", "patch", "ignore", "replace"]
 
 
-class MySqlSink(Sink):
+class MySqlSink(ReplacingSink):
     """Writes rows to a MySQL or MariaDB table, and creates the table if it is missing."""
 
     guarantee = "exactly once: rows and positions commit in one transaction"
@@ -27,7 +27,8 @@ class MySqlSink(Sink):
     """The columns that identify a row. They must be the primary key or a unique index."""
     mode: Mode | None = None
     """`append` without a key, `upsert` with one. `patch` changes only the fields that a record
-    has. `ignore` keeps the row that is there."""
+    has. `ignore` keeps the row that is there. `replace` makes the table hold just the rows of
+    each file or query, all at once."""
     version: str | None = None
     """Change a row only if this column is greater in the record than in the row."""
     deletes: bool = False
@@ -38,10 +39,12 @@ class MySqlSink(Sink):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.write_mode != "append" and not self.key:
+        if self.write_mode not in ("append", "replace") and not self.key:
             refuse(f"mode: {self.mode} needs a key", "mode")
         if self.version and self.write_mode not in ("upsert", "patch"):
             refuse("version needs a key, and the mode upsert or patch", "version")
+        if self.deletes and self.replaces:
+            refuse("mode: replace already deletes the rows that a snapshot lacks", "deletes")
         if self.deletes and not self.key:
             refuse("deletes needs a key", "deletes")
         if "." in self.table:
@@ -57,6 +60,10 @@ class MySqlSink(Sink):
         return f"{self.connection}/{self.connection.database}.{self.table}"
 
     @property
+    def replaces(self) -> bool:
+        return self.mode == "replace"
+
+    @property
     def delete_key(self) -> Sequence[str]:
         return self.key if self.deletes else ()
 
@@ -66,9 +73,10 @@ class MySqlSink(Sink):
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Writer]:
+        from .replacing import SnapshotWriter
         from .writer import TableWriter
 
-        writer = TableWriter(self, context)
+        writer = (SnapshotWriter if self.replaces else TableWriter)(self, context)
         try:
             yield writer
             await writer.client.quit()

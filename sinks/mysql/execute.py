@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from ...connections.mysql.client import Client, Result, ServerError
+from ...connections.mysql.client import STATEMENT_SECONDS, Client, Result, ServerError
 from ...engine import cells
 from ...engine.rows import Fault, Faults
 from .statements import Lines
@@ -65,7 +65,7 @@ async def run_lines(client: Client, statement: Lines) -> tuple[Faults, int]:
             faults[start] = Fault(f"the row takes {len(body)} bytes, and {limit}")
             start += 1
             continue
-        results, refusal = await _attempt(client, _packet(head, lines, tail), len(lines))
+        results, refusal = await attempt(client, _packet(head, lines, tail), len(lines) == 1)
         if refusal is None:
             affected += sum(result.affected for result in results)
             if statement.must_match:
@@ -73,13 +73,17 @@ async def run_lines(client: Client, statement: Lines) -> tuple[Faults, int]:
             start, size = start + len(lines), 2 * len(lines)
             continue
         if len(lines) == 1:
-            column = re.search(r"[Cc]olumn (?:`.*`\.)?['`](.+?)['`]", refusal)
-            faults[start] = Fault(refusal.removesuffix(" at row 1"), column and column[1])
+            faults[start] = fault_of(refusal)
             start += 1
         # Where the server names the row, the next attempt stops just short of it.
         row = None if statement.must_match else re.search(r" at row (\d+)$", refusal)
         size = max(1, min(int(row[1]), len(lines)) - 1 if row else len(lines) // 2)
     return faults, affected
+
+
+def fault_of(refusal: str) -> Fault:
+    column = re.search(r"[Cc]olumn (?:`.*`\.)?['`](.+?)['`]", refusal)
+    return Fault(refusal.removesuffix(" at row 1"), column and column[1])
 
 
 def _packet(head: bytes, lines: pa.Array, tail: bytes) -> bytes:
@@ -91,19 +95,24 @@ def _packet(head: bytes, lines: pa.Array, tail: bytes) -> bytes:
     return b"".join(parts)
 
 
-async def _attempt(client: Client, sql: bytes, count: int) -> tuple[list[Result], str | None]:
-    """The results after the savepoint, or why it was all undone."""
+async def attempt(
+    client: Client, sql: bytes, undone: bool, seconds: float | None = STATEMENT_SECONDS
+) -> tuple[list[Result], str | None]:
+    """The results after the savepoint, or why it was all undone.
+
+    `undone` says that there is one statement, which the server undoes itself if it fails.
+    """
     try:
-        _, *results = await client.run(sql)
+        _, *results = await client.run(sql, seconds=seconds)
         if (refusal := await _warning(client, results)) is None:
             return results, None
     except ServerError as error:
         if error.code not in BAD_ROW:
             raise
         refusal = COLLISION if error.code == SUBQUERY_ROWS else error.reason
-        if count == 1:  # the server has undone the one statement
+        if undone:
             return [], refusal
-    await client.run("ROLLBACK TO attempt")
+    await client.run("ROLLBACK TO attempt", seconds=seconds)
     return [], refusal
 
 

@@ -67,10 +67,13 @@ def plan_steps(
             continue
         run = replace(good, columns={name: good.columns[name] for name in columns})
         run = _in_key_order(run if indices is None else run.take(indices), table)
-        steps.append(Step(run, False, statements.load(run) if _may_load(run, load_bytes) else None))
-    if statements.mode == "upsert":
-        set_columns = [*set_columns, *(name for name in good.columns if name not in set_columns)]
-    return Steps(steps, faults, ignored, list(set_columns))
+        steps.append(appending(statements, run, load_bytes))
+    set_columns = [*set_columns, *(name for name in good.columns if name not in set_columns)]
+    return Steps(steps, faults, ignored, set_columns)
+
+
+def appending(statements: Statements, rows: Rows, load_bytes: int) -> Step:
+    return Step(rows, False, statements.load(rows) if _may_load(rows, load_bytes) else None)
 
 
 def _omitted(rows: Rows, statements: Statements, set_columns: Sequence[str]) -> dict[str, pa.Array]:

@@ -56,6 +56,22 @@ class Table:
         return f"COMMENT='{OURS}'" in self.definition
 
     @property
+    def charset(self) -> str:
+        """The table's option, as SQL."""
+        found = re.search(
+            r"\n\) ENGINE=.*? (DEFAULT CHARSET=\w+(?: COLLATE=\w+)?)", self.definition
+        )
+        return found[1] if found else ""
+
+    def definition_of(self, column: str) -> str:
+        line = self.definition.partition(f"\n  {identifier(column)} ")[2].partition("\n")[0]
+        return line.removesuffix(",")
+
+    @property
+    def refers_to_itself(self) -> bool:
+        return f" REFERENCES {identifier(self.name)} (" in self.definition
+
+    @property
     def rows_are_independent(self) -> bool:
         """Rows with different keys give the same table in whichever order they are written."""
         numbered = any(column.auto_increment for column in self.columns.values())
@@ -64,12 +80,18 @@ class Table:
 
 
 def show_definition(name: str) -> str:
-    """Statements that lock a table's definition until the transaction ends, and show it."""
-    return f"SELECT 1 FROM {identifier(name)} LIMIT 0; SHOW CREATE TABLE {identifier(name)}"
+    """Statements that lock a table's definition until the transaction ends, and show it.
+
+    It comes as bytes, since MariaDB shows a binary default as it is.
+    """
+    return (
+        f"SELECT 1 FROM {identifier(name)} LIMIT 0; SET character_set_results = binary;"
+        f"SHOW CREATE TABLE {identifier(name)}; SET character_set_results = utf8mb4"
+    )
 
 
-def stable(definition: str) -> str:
-    return re.sub(r" AUTO_INCREMENT=\d+", "", definition)
+def stable(definition: bytes) -> str:
+    return re.sub(r" AUTO_INCREMENT=\d+", "", definition.decode(errors="surrogateescape"))
 
 
 async def describe(client: Client, name: str, definition: str) -> Table:

@@ -11,6 +11,7 @@ from ...config.errors import Halt, Outage
 from ...connections.mysql.client import (
     LOCK_SECONDS,
     NO_SUCH_TABLE,
+    STATEMENT_SECONDS,
     Client,
     ServerError,
     literal,
@@ -27,7 +28,7 @@ from .overlap import can_overlap
 from .perform import StepRunner
 from .positions import Positions
 from .statements import Statements
-from .steps import plan_steps
+from .steps import Step, plan_steps
 from .table import Table, describe, show_definition, stable
 from .widening import INFERRED
 
@@ -53,7 +54,8 @@ class TableWriter(Writer):
         self._needed = [*sink.key, *filter(None, [sink.version])]
         self._in_transaction = self._has_written = False
         self._set_columns: list[str] = []
-        """The columns that an upsert has ever set, and so resets when a record lacks them."""
+        """The columns that the sink has ever set, and so resets when a record lacks them."""
+        self._resets = sink.write_mode in ("upsert", "replace")
         self._ignored = 0
 
     async def positions(self) -> dict[Owner, dict[str, Position]]:
@@ -105,22 +107,33 @@ class TableWriter(Writer):
         return independent and not await self._changes_for(rows)
 
     async def _execute(self, table: Table, rows: Rows, deletes: Rows) -> Written:
-        mode, client = self._sink.write_mode, self.client
-        statements = Statements(table, mode, self._key, self._version, client.mariadb)
-        # A row near the packet limit goes by INSERT, so that both ways refuse the same rows.
-        load_bytes = client.max_packet // 4 if client.local_infile else 0
-        options = self._unknown_fields, self._set_columns, load_bytes
+        statements = self._statements(table)
+        options = self._unknown_fields, self._set_columns, self._load_bytes
         plan = await in_thread(plan_steps, statements, rows, deletes, *options)
         faults, skipped = plan.faults, 0
         self._has_written |= bool(plan.steps)
         self._ignored += plan.ignored
-        for step in plan.steps:
-            written = await self._steps.run(statements, step)
-            faults, skipped = faults | written.faults, skipped + written.skipped
-        if plan.set_columns != self._set_columns:
+        resets_more = self._resets and plan.set_columns != self._set_columns
+        if resets_more:
             self._set_columns = plan.set_columns
+        for step in plan.steps:
+            written = await self._run(statements, step)
+            faults, skipped = faults | written.faults, skipped + written.skipped
+        if resets_more:
             await self.client.run(self._positions.store_fields(self._set_columns))
         return Written(faults, skipped)
+
+    def _statements(self, table: Table) -> Statements:
+        mode = self._sink.write_mode
+        return Statements(table, mode, self._key, self._version, self.client.mariadb)
+
+    async def _run(self, statements: Statements, step: Step) -> Written:
+        return await self._steps.run(statements, step)
+
+    @property
+    def _load_bytes(self) -> int:
+        """A row near the packet limit goes by INSERT, so that both ways refuse the same rows."""
+        return self.client.max_packet // 4 if self.client.local_infile else 0
 
     async def commit(self, advances: Sequence[Advance]) -> None:
         with withholding_values(self._context.status.warn):  # a cursor is a record's value
@@ -140,7 +153,9 @@ class TableWriter(Writer):
 
     async def _roll_back(self) -> None:
         if self._in_transaction:
-            await self.client.run("ROLLBACK")
+            await self.client.run(
+                "ROLLBACK", seconds=None if self._sink.replaces else STATEMENT_SECONDS
+            )
         self._in_transaction = False
 
     async def idle(self, ending: bool) -> None:
@@ -156,9 +171,9 @@ class TableWriter(Writer):
     async def _begin(self) -> None:
         """Start a transaction, and notice any change to the table since the last one."""
         self._in_transaction = True
-        fields = self._positions.select_fields() if self._sink.write_mode == "upsert" else "DO 1"
+        fields = self._positions.select_fields() if self._resets else "DO 1"
         try:
-            _, stored, _, shown = await self.client.run(
+            _, stored, *_, shown, _ = await self.client.run(
                 f"BEGIN; {fields}; {show_definition(self._sink.table)}"
             )
         except ServerError as error:
@@ -227,9 +242,7 @@ class TableWriter(Writer):
         """
         status, table = self._context.status, self._sink.table
         status.excuse(self._sink.name)
-        name = f"headrace {zlib.crc32(f'{self._sink.connection.database}.{table}'.encode())}"
-        if await self.client.rows(f"SELECT GET_LOCK({literal(name)}, {LOCK_SECONDS})") != (("1",),):
-            raise Outage(f"another writer is altering {table}")
+        name = await self._lock("altering")
         for _ in range(MAX_ALTERATIONS):
             await self._begin()
             changes = await self._changes_for(rows)
@@ -241,3 +254,11 @@ class TableWriter(Writer):
                 status.log.info(change if len(change) < 300 else f"{change[:300]}…")
                 await self.client.run(change, seconds=None)
         raise Halt(f"{table} does not keep the columns that it is given")
+
+    async def _lock(self, work: str) -> str:
+        """Wait until no other writer does this to the table. Returns the name of the lock."""
+        table = self._sink.table
+        name = f"headrace {work} {zlib.crc32(f'{self._sink.connection.database}.{table}'.encode())}"
+        if await self.client.rows(f"SELECT GET_LOCK({literal(name)}, {LOCK_SECONDS})") != (("1",),):
+            raise Outage(f"another writer is {work} {table}")
+        return name
