@@ -282,6 +282,8 @@ CONTESTS = {
             "CSV, every field quoted": given(files.to_mysql, data=MILLION, form="quoted.csv"),
             "CSV, gzipped": given(files.to_mysql, data=MILLION, form="csv.gz"),
             "CSV, into a table that it creates": given(files.to_new_table, data=MILLION),
+            "CSV, replacing an empty table": given(files.replacing, data=MILLION, full=False),
+            "CSV, replacing a full table": given(files.replacing, data=MILLION, full=True),
             "JSON Lines": given(files.to_mysql, data=MILLION, form="jsonl"),
             "One JSON array": given(files.to_mysql, data=MILLION, form="json"),
             "http source": given(files.from_http, data=MILLION),

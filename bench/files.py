@@ -70,6 +70,21 @@ def to_new_table(arena: Arena, data: Dataset) -> float:
     return _checked(arena, data, RUN)
 
 
+def replacing(arena: Arena, data: Dataset, full: bool) -> float:
+    """A full table holds the last snapshot: of every 100 rows, one differs, one is new, one
+    gone."""
+    arena.learn(data)
+    arena.reset(data)
+    if full:
+        arena.load(data)
+        arena.sql(
+            "UPDATE t SET quantity = quantity + 1 WHERE order_id % 100 = 1",
+            f"UPDATE t SET order_id = order_id + {data.count} WHERE order_id % 100 = 2",
+        )
+    arena.flow({"type": "file", "path": str(_as(data, "csv"))}, arena.sink(mode="replace"))
+    return _checked(arena, data, RUN)
+
+
 def small_files(arena: Arena, data: Dataset, files: int) -> float:
     """Files a second."""
     arena.learn(data)
