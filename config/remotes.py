@@ -18,7 +18,7 @@ ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./-]*
 class _Server(Model):
     url: str = Field(repr=False)
     timeout: Duration = Field(30, gt=0)
-    """For connecting, and for each request."""
+    """How long connecting may take, and how long the server may then stay silent."""
 
     @model_validator(mode="before")
     @classmethod
@@ -59,6 +59,9 @@ class SftpConnection(_Server):
     def _check(self) -> Self:
         for secret in (self.password, self.key, self.passphrase):
             _conceal(secret)
+        for each in self.host_key:
+            if not _is_open(each) and not re.search(r"SHA256:\S|\S AAAA", each):
+                refuse("expected a key such as ssh-ed25519 AAAA…, or SHA256:…", "hostKey")
         if not self.is_rendered:
             return self
         try:
@@ -96,6 +99,7 @@ class SftpConnection(_Server):
 
     def __str__(self) -> str:
         host, port = self.address
+        host = f"[{host}]" if ":" in host else host
         return f"sftp://{self.login[0]}@{host}{'' if port == 22 else f':{port}'}"
 
     def url_of(self, key: str) -> str:
@@ -109,8 +113,8 @@ class S3Connection(_Server):
     """`s3://bucket`. Paths are taken from the prefix that may follow it."""
     endpoint: str | None = None
     """The server, if it is not Amazon's: `https://host:port`."""
-    region: str = "us-east-1"
-    """The bucket's region."""
+    region: str | None = None
+    """The bucket's region. The default is `us-east-1`, or with `ambient` the machine's."""
     access_key_id: str | None = None
     """The key's id."""
     secret_access_key: str | None = Field(None, repr=False)

@@ -9,6 +9,7 @@ from pathlib import Path
 from programs import run, unpack_debian
 from server import PROGRAMS, Server, free_port, greets, install_from_conda, with_libraries
 
+OPENSSH_PACKAGES = ["openssh-server", "openssh-sftp-server", "openssh-client", "libnss-wrapper"]
 SEAWEEDFS_PACKAGE = "seaweedfs=4.18"
 PARTS = ("master", "volume", "filer")
 
@@ -20,6 +21,7 @@ class OpenSsh(Server):
     """
 
     prefix = PROGRAMS / "openssh"
+    sftp_options = ""
 
     @property
     def url(self) -> str:
@@ -27,7 +29,7 @@ class OpenSsh(Server):
 
     def install(self) -> None:
         if not self.prefix.exists():
-            unpack_debian(self.prefix, ["openssh-server", "openssh-client", "libnss-wrapper"])
+            unpack_debian(self.prefix, OPENSSH_PACKAGES)
 
     def environment(self) -> dict[str, str]:
         return with_libraries(self.prefix) | {
@@ -38,9 +40,9 @@ class OpenSsh(Server):
 
     def prepare(self) -> list[str | Path]:
         (home := self.folder / "data").mkdir(exist_ok=True)
-        for key in (self.folder / "host", self.folder / "client"):
-            if not key.exists():
-                run([self.prefix / "usr/bin/ssh-keygen", "-t", "ed25519", "-N", "", "-f", key])
+        for name, kind in {"host": "ed25519", "host_ecdsa": "ecdsa", "client": "ed25519"}.items():
+            if not (key := self.folder / name).exists():
+                run([self.prefix / "usr/bin/ssh-keygen", "-t", kind, "-N", "", "-f", key])
         hashed = run(["openssl", "passwd", "-6", self.password]).strip()
         (self.folder / "passwd").write_text(
             f"partner:{hashed}:{os.getuid()}:{os.getgid()}::{home}:/bin/sh\n"
@@ -49,9 +51,13 @@ class OpenSsh(Server):
         (self.folder / "group").write_text(f"partner:x:{os.getgid()}:\n")
         if os.geteuid() == 0:  # as root, it insists on this folder
             Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+        # Not internal-sftp: sshd closes the list of users behind nss_wrapper's back, which then
+        # rewinds whatever has that descriptor next. It is the first folder read, listed twice.
+        sftp = f"{self.prefix}/usr/lib/openssh/sftp-server {self.sftp_options}"
         (self.folder / "sshd_config").write_text(
             f"ListenAddress 127.0.0.1:{self.port}\n"
             f"HostKey {self.folder}/host\n"
+            f"HostKey {self.folder}/host_ecdsa\n"
             f"AuthorizedKeysFile {self.folder}/client.pub\n"
             "AllowUsers partner\n"
             "PermitRootLogin yes\n"
@@ -59,8 +65,8 @@ class OpenSsh(Server):
             "PidFile none\n"
             "MaxStartups 100\n"
             "DisableForwarding yes\n"
-            "Subsystem sftp internal-sftp\n"
-            "ForceCommand internal-sftp\n"
+            f"Subsystem sftp {sftp}\n"
+            f"ForceCommand {sftp}\n"
         )
         return [self.prefix / "usr/sbin/sshd", "-D", "-e", "-f", self.folder / "sshd_config"]
 

@@ -1,136 +1,263 @@
 """S3, through obstore. It looks for no credentials unless the connection says `ambient`."""
 
+import asyncio
 import errno
+import os
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from obstore import exceptions
 from obstore.store import S3Store
 
-from ...config.errors import Outage
+from ...config.errors import Halt, Outage
 from ...config.remotes import S3Connection
-from ...engine.threads import in_thread
-from . import Entry, Replaced
+from . import Entry, Replaced, keep
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta
+    from obstore import GetResult, ObjectMeta
 
 PART_BYTES = 8 << 20
-"""The time-out covers all of a request, so large objects go in parts."""
 MOST_PARTS = 10_000
 PARTS_AT_ONCE = 3
+COPY_BYTES = 5 * 10**9
+"""The largest object that S3 copies in one request."""
 PAGE = 1000
+LONGEST_WRITE = timedelta(hours=1)
+LONGEST_READ = timedelta(days=7)
+OF_ONE_OBJECT = {"AccessDenied", "InvalidObjectState", "KeyTooLongError", "EntityTooLarge"}
+UNUSABLE = "Headrace cannot use a key with //, a control character, or . or .. as a name"
 
 
-def _store(server: S3Connection) -> S3Store:
+@contextmanager
+def _hiding(start: str | None) -> Iterator[None]:
+    """obstore has no way to ignore the variables. `os.environ` keeps them meanwhile."""
+    hidden = {k: v for k, v in os.environ.items() if start and k.startswith(start)}
+    for name in hidden:
+        os.unsetenv(name)
+    try:
+        yield
+    finally:
+        for name, value in hidden.items():
+            os.putenv(name, value)
+
+
+def _store(server: S3Connection, **limits: timedelta) -> S3Store:
+    ambient, anonymous = server.credentials == "ambient", server.credentials == "anonymous"
+    endpoint = server.endpoint
+    if endpoint and not server.path_style:
+        endpoint = endpoint.replace("://", f"://{server.bucket}.", 1)
     given: dict[str, Any] = {
-        "endpoint": server.endpoint,
+        "endpoint": endpoint,
         "region": server.region,
-        "access_key_id": server.access_key_id,
-        "secret_access_key": server.secret_access_key,
+        # With no key at all, obstore would stand ready to ask the machine for one.
+        "access_key_id": "none" if anonymous else server.access_key_id,
+        "secret_access_key": "none" if anonymous else server.secret_access_key,
         "session_token": server.session_token,
-        "skip_signature": server.credentials == "anonymous",
+        "skip_signature": anonymous,
         "virtual_hosted_style_request": not server.path_style,
+        "disable_bulk_delete": True,
     }
     limit = timedelta(seconds=server.timeout)
-    return S3Store(
-        server.bucket,
-        **{key: value for key, value in given.items() if value is not None},
-        client_options={
-            "allow_http": (server.endpoint or "").startswith("http:"),
-            "timeout": limit,
-            "connect_timeout": limit,
-        },
-        retry_config={"max_retries": 2, "retry_timeout": limit},
-    )
+    client: Any = {"allow_http": (endpoint or "").startswith("http:"), "connect_timeout": limit}
+    try:
+        if server.ca_file:
+            client["root_certificate"] = server.ca_file.read_bytes()
+        with _hiding("AWS_" if not ambient else endpoint and "AWS_ENDPOINT"):
+            return S3Store(
+                server.bucket,
+                **{key: value for key, value in given.items() if value is not None},
+                client_options=client | limits,
+                retry_config={"max_retries": 3, "retry_timeout": limit},
+            )
+    except (OSError, ValueError, exceptions.BaseError) as error:
+        raise Halt(f"cannot use {server}: {str(error).splitlines()[0]}") from None
+
+
+def _code(error: Exception) -> str:
+    """S3's own word. The rest of its answer can quote the key's id and the session token."""
+    return said[1] if (said := re.search(r"<Code>([\w.]+)</Code>", str(error))) else ""
+
+
+def _cause(error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
+        return "it refused access; check the key and what it is allowed"
+    if "TimedOut" in text or "timed out" in text:
+        return "it did not answer in time"
+    if "InvalidCertificate" in text:
+        return "its certificate is not trusted; for a private authority, give caFile"
+    if "ConnectionRefused" in text:
+        return "the connection was refused"
+    return text.splitlines()[0].removeprefix("Generic S3 error: ").partition("<")[0]
 
 
 class S3:
     def __init__(self, server: S3Connection) -> None:
-        self._server, self._store = server, _store(server)
+        self._server = server
+        self._has_bucket = False
+        self._is_file: dict[Entry, bool] = {}
 
     async def aclose(self) -> None:
         pass
 
+    @cached_property
+    def _reader(self) -> S3Store:
+        silence = timedelta(seconds=self._server.timeout)
+        return _store(self._server, read_timeout=silence, timeout=LONGEST_READ)
+
+    @cached_property
+    def _writer(self) -> S3Store:
+        """For `_patiently`. The reader's time-out would count the sending as silence."""
+        return _store(self._server, timeout=LONGEST_WRITE)
+
     @contextmanager
-    def _request(self, key: str) -> Iterator[None]:
+    def _request(self, key: str, of_object: bool = True) -> Iterator[None]:
         try:
             yield
         except exceptions.PreconditionError:
             raise Replaced from None
         except exceptions.AlreadyExistsError:
             raise FileExistsError(errno.EEXIST, "File exists", key) from None
-        except FileNotFoundError:
-            raise FileNotFoundError(errno.ENOENT, "No such file or directory", key) from None
-        except exceptions.BaseError as error:
-            said = re.search(r"<Code>(\w+)</Code>", str(error))
-            raise Outage(
-                f"{self._server}: {said[1] if said else str(error).splitlines()[0]}"
-            ) from None
+        except ValueError:
+            raise OSError(errno.EINVAL, UNUSABLE, key) from None
+        except exceptions.InvalidPathError as error:
+            odd = re.search(r'"(.*)"', str(error))
+            raise Outage(f"{self._server}: {UNUSABLE}; rename {odd and odd[1]!r}") from None
+        except (exceptions.BaseError, OSError) as error:
+            code = _code(error)
+            if code == "NoSuchBucket":
+                raise Outage(f"{self._server}: there is no such bucket") from None
+            if of_object and isinstance(error, FileNotFoundError):
+                raise FileNotFoundError(errno.ENOENT, "No such file or directory", key) from None
+            if of_object and code in OF_ONE_OBJECT:
+                raise OSError(errno.EACCES, f"the server answered: {code}", key) from None
+            cause = f"it answered {code}" if code else _cause(error)
+            raise Outage(f"{self._server}: {cause}") from None
 
-    async def list(self, prefix: str, deep: bool) -> AsyncIterator[list[Entry]]:
-        with self._request(prefix):
+    async def _patiently(self, key: str, request: Awaitable[object]) -> None:
+        """A write shows no progress, so it is given as long as the server answers otherwise."""
+        work = asyncio.ensure_future(request)
+        try:
+            while not (await asyncio.wait([work], timeout=self._server.timeout / 2))[0]:
+                with (
+                    self._request(key),
+                    suppress(FileNotFoundError, exceptions.PermissionDeniedError),
+                ):
+                    await self._reader.head_async(key)
+            work.result()
+        finally:
+            work.cancel()
+
+    async def list(
+        self,
+        prefix: str,
+        deep: bool,
+        enters: Callable[[str], bool] | None = None,
+        unreadable: Callable[[OSError], None] | None = None,
+    ) -> AsyncIterator[list[Entry]]:
+        async for found in self._pages(prefix, deep):
+            page = [*map(_entry, found)]
+            # obstore drops the slash from a folder's marker, which then looks like an empty file.
+            for entry in page:
+                if not entry.size and entry not in self._is_file:
+                    inside = entry.key != prefix.rstrip("/")
+                    self._is_file[entry] = inside and bool(await self.stat(entry.key))
+            yield [entry for entry in page if entry.size or self._is_file[entry]]
+
+    async def _pages(self, prefix: str, deep: bool) -> AsyncIterator[Sequence["ObjectMeta"]]:
+        with self._request(prefix, of_object=False):
             if deep:
-                async for page in self._store.list(prefix or None, chunk_size=PAGE):
-                    yield [*map(_entry, page)]
+                async for page in self._reader.list(prefix or None, chunk_size=PAGE):
+                    yield page
             else:
-                found = await self._store.list_with_delimiter_async(prefix or None)
-                yield [*map(_entry, found["objects"])]
+                found = (await self._reader.list_with_delimiter_async(prefix or None))["objects"]
+                for start in range(0, len(found), PAGE):
+                    yield found[start : start + PAGE]
+                    await asyncio.sleep(0)
 
     async def stat(self, key: str) -> Entry | None:
         try:
             with self._request(key):
-                return _entry(await self._store.head_async(key))
+                return _entry(await self._reader.head_async(key))
         except FileNotFoundError:
-            return None
+            pass
+        # The answer to HEAD has no body to say whether it is the bucket that is missing.
+        if not self._has_bucket:
+            with suppress(OSError), self._request(key):
+                await self._reader.get_async(key)
+            self._has_bucket = True
+        return None
+
+    async def _get(self, entry: Entry) -> "GetResult":
+        try:
+            with self._request(entry.key):
+                answer = await self._reader.get_async(entry.key, options={"if_match": entry.tag})
+        except FileNotFoundError:
+            raise Replaced from None
+        if not _same(_entry(answer.meta), entry):  # not every server heeds the condition
+            raise Replaced
+        return answer
 
     async def download(self, entry: Entry, into: IO[bytes]) -> None:
-        for start in range(0, entry.size, PART_BYTES):
-            part = start, min(start + PART_BYTES, entry.size)
-            try:
-                with self._request(entry.key):
-                    answer = await self._store.get_async(
-                        entry.key, options={"if_match": entry.tag, "range": part}
-                    )
-                    data = await answer.bytes_async()
-            except FileNotFoundError:
-                raise Replaced from None
-            await in_thread(into.write, memoryview(data))
+        answer = await self._get(entry)
+        with self._request(entry.key):
+            if entry.size <= PART_BYTES:
+                await keep(into, memoryview(await answer.bytes_async()))
+            else:
+                async for part in answer.stream(PART_BYTES // 4):
+                    await keep(into, memoryview(part))
 
-    async def upload(self, source: Path, key: str, overwrite: bool) -> None:
+    async def upload(self, source: Path, key: str, overwrite: bool, token: str = "") -> None:
         size = source.stat().st_size
         # An upload in parts cannot be made conditional.
         if size > PART_BYTES and not overwrite and await self.stat(key):
             raise FileExistsError(errno.EEXIST, "File exists", key)
+        await self._put(key, source, size, exclusive=not overwrite and size <= PART_BYTES)
+
+    async def _put(self, key: str, content: Any, size: int, exclusive: bool = False) -> None:
         with self._request(key):
-            await self._store.put_async(
+            request = self._writer.put_async(
                 key,
-                source,
-                mode="overwrite" if overwrite or size > PART_BYTES else "create",
+                content,
+                mode="create" if exclusive else "overwrite",
                 chunk_size=max(PART_BYTES, size // MOST_PARTS + 1),
                 max_concurrency=PARTS_AT_ONCE,
             )
+            await self._patiently(key, request)
 
     async def move(self, entry: Entry, key: str) -> None:
+        await self._require(entry)
         if await self.stat(key):
             raise FileExistsError(errno.EEXIST, "File exists", key)
-        await self._require(entry)
-        with self._request(entry.key):
-            await self._store.copy_async(entry.key, key)
+        if entry.size > COPY_BYTES:
+            await self._put(key, (await self._get(entry)).stream(), entry.size)
+        else:
+            with self._request(key):
+                await self._patiently(key, self._writer.copy_async(entry.key, key))
+        # S3 can report a copy's failure in the body of a success.
+        if (copy := await self.stat(key)) is None:
+            raise Outage(f"{self._server}: the copy of {entry.key} did not appear")
+        if copy.size != entry.size:
+            raise Replaced
         await self.delete(entry)
 
     async def delete(self, entry: Entry) -> None:
         await self._require(entry)
         with self._request(entry.key):
-            await self._store.delete_async(entry.key)
+            await self._reader.delete_async(entry.key)
 
     async def _require(self, entry: Entry) -> None:
-        if (found := await self.stat(entry.key)) is None or found.tag != entry.tag:
+        if (found := await self.stat(entry.key)) is None or not _same(found, entry):
             raise Replaced
+
+
+def _same(one: Entry, other: Entry) -> bool:
+    return (one.size, one.tag.strip('"')) == (other.size, other.tag.strip('"'))
 
 
 def _entry(meta: "ObjectMeta") -> Entry:

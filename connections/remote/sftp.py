@@ -1,213 +1,367 @@
-"""SFTP, through asyncssh. Nothing is taken from the user's SSH configuration, agent or keys."""
+"""SFTP, through asyncssh."""
 
 import asyncio
 import errno
+import os
 import posixpath
 import secrets
 import stat
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import time
+from collections import deque
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+)
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import asyncssh
 
-from ...config.errors import Halt, Outage
+from ...config.errors import Outage
 from ...config.remotes import SftpConnection
 from ...engine.threads import in_thread
-from . import Entry, Replaced
+from . import Entry, Replaced, keep
+from .ssh import log_in
 
-PART_BYTES = 4 << 20
+T = TypeVar("T")
+
+PART_BYTES = 255 << 10
+"""The most that OpenSSH reads or writes in one request."""
+PARTS_AT_ONCE = 16
+PARTS_A_WRITE = 8
 PAGE = 1000
+PARTING_SECONDS = 1
 
-Name = asyncssh.SFTPName[str]
+
+@contextmanager
+def _blaming(server: SftpConnection, key: str) -> Iterator[None]:
+    try:
+        yield
+    except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
+        raise FileNotFoundError(errno.ENOENT, "No such file or directory", key) from None
+    except asyncssh.SFTPPermissionDenied:
+        raise PermissionError(errno.EACCES, "Permission denied", key) from None
+    except asyncssh.SFTPOpUnsupported:
+        raise OSError(errno.ENOTSUP, "Operation not supported", key) from None
+    except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection) as error:
+        raise Outage(f"{server}: {error}") from None
+    except asyncssh.SFTPError as error:
+        raise OSError(errno.EIO, f"the server answered: {error.reason}", key) from None
+    except TimeoutError:
+        raise Outage(f"{server}: it did not answer in time") from None
+    except (asyncssh.Error, OSError) as error:
+        raise Outage(f"{server}: {error}") from None
 
 
-class _HostCheck(asyncssh.SSHClient):
-    """Asked about a host key that no file lists."""
+class _Session:
+    """One connection. Requests queue on it, so the time-out is for a silence, not for a request."""
 
-    def __init__(self, trusted: list[str]) -> None:
-        self._trusted = {word for each in trusted for word in each.split()}
-        self.refused: str | None = None
+    def __init__(
+        self,
+        server: SftpConnection,
+        connection: asyncssh.SSHClientConnection,
+        client: asyncssh.SFTPClient,
+    ) -> None:
+        self.client, self._server, self._connection = client, server, connection
+        self.heard = time.monotonic()
+        self._waiting, self._late, self._broken = 0, False, False
+        self._chores: set[asyncio.Task[Any]] = set()
+        self._watchdog = asyncio.create_task(self._watch())
 
-    def validate_host_public_key(
-        self, host: str, addr: str, port: int, key: asyncssh.SSHKey
-    ) -> bool:
-        if self._trusted & {key.get_fingerprint(), key.export_public_key().split()[1].decode()}:
-            return True
-        self.refused = key.get_fingerprint()
-        return False
+    @property
+    def is_open(self) -> bool:
+        return not (self._broken or self._connection.is_closed())
+
+    async def _watch(self) -> None:
+        limit = self._server.timeout
+        while self.is_open:
+            await asyncio.sleep(limit / 4)
+            if self._waiting and time.monotonic() - self.heard > limit:
+                self._late = True
+                self._abort()
+
+    def _abort(self) -> None:
+        self._broken = True
+        self._connection.abort()
+
+    async def ask(self, key: str, request: Awaitable[T]) -> T:
+        if not self._waiting:
+            self.heard = time.monotonic()
+        self._waiting += 1
+        try:
+            with _blaming(self._server, key):
+                answer = await request
+        except Outage:
+            self._abort()
+            if self._late:
+                raise Outage(f"{self._server}: it did not answer in time") from None
+            raise
+        finally:
+            self._waiting -= 1
+        self.heard = time.monotonic()
+        return answer
+
+    def aside(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """For tidying up, which a caller that is cancelled must not wait for."""
+        self._chores.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._chores.discard)
+        task.add_done_callback(_forgive)
+        return task
+
+    async def aclose(self) -> None:
+        try:
+            if self._chores:
+                await asyncio.wait(self._chores, timeout=PARTING_SECONDS)
+        finally:
+            self._abort()
+            self._watchdog.cancel()
+
+
+def _forgive(task: asyncio.Task[Any]) -> None:
+    if not task.cancelled():
+        task.exception()
+
+
+async def _pipelined(parts: Iterable[Coroutine[Any, Any, T]]) -> AsyncGenerator[T, None]:
+    """Their results in order, with several under way."""
+    begun: deque[asyncio.Task[T]] = deque()
+    try:
+        for part in parts:
+            begun.append(asyncio.create_task(part))
+            if len(begun) == PARTS_AT_ONCE:
+                yield await begun.popleft()
+        while begun:
+            yield await begun.popleft()
+    finally:
+        for task in begun:
+            task.cancel()
+        await asyncio.gather(*begun, return_exceptions=True)
 
 
 class Sftp:
     def __init__(self, server: SftpConnection) -> None:
         self._server = server
-        self._connection: asyncssh.SSHClientConnection | None = None
-        self._client: asyncssh.SFTPClient | None = None
-        self._connecting = asyncio.Lock()
+        self._current: _Session | None = None
+        self._connecting: asyncio.Task[_Session] | None = None
 
     async def aclose(self) -> None:
-        if self._connection:
-            self._connection.abort()
-        self._connection = self._client = None
+        if self._connecting:
+            self._connecting.cancel()
+        if self._current:
+            await self._current.aclose()
 
-    async def _connect(self) -> asyncssh.SFTPClient:
-        server, check = self._server, _HostCheck(self._server.host_key)
-        known = server.known_hosts or Path("~/.ssh/known_hosts").expanduser()
-        try:
-            text = server.key or (server.key_file and server.key_file.read_text())
-            keys = [asyncssh.import_private_key(text, server.passphrase)] if text else None
-            listed = server.known_hosts or (not server.host_key and known.exists())
-            hosts = asyncssh.import_known_hosts(known.read_text() if listed else "")
-        except (OSError, ValueError) as error:
-            raise Halt(f"cannot load the keys for {server}: {error}") from None
-        try:
-            self._connection = await asyncssh.connect(
-                *server.address,
-                username=server.login[0],
-                password=server.login[1] or None,
-                client_keys=keys,
-                known_hosts=hosts,
-                client_factory=lambda: check,
-                config=None,
-                agent_path=None,
-                gss_host=None,
-                keepalive_interval=server.timeout / 2,
-            )
-        except asyncssh.HostKeyNotVerifiable:
-            raise Halt(
-                f"{server} has a host key that is not known. Ask its operator whether it is "
-                f"{check.refused}; if so, give that to the connection as hostKey"
-            ) from None
-        return await self._connection.start_sftp_client(path_errors="surrogateescape")
+    async def _session(self) -> _Session:
+        """Calls that overlap share one attempt to connect, and its failure."""
+        if self._current and self._current.is_open:
+            return self._current
+        if not self._connecting or self._connecting.done():
+            self._connecting = asyncio.create_task(self._connect())
+            self._connecting.add_done_callback(_forgive)
+        return await asyncio.shield(self._connecting)
 
-    @asynccontextmanager
-    async def _request(self, key: str) -> AsyncIterator[asyncssh.SFTPClient]:
+    async def _connect(self) -> _Session:
         server = self._server
         try:
             async with asyncio.timeout(server.timeout):
-                async with self._connecting:
-                    self._client = client = self._client or await self._connect()
-                yield client
-        except (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath):
-            raise FileNotFoundError(errno.ENOENT, "No such file or directory", key) from None
-        except asyncssh.SFTPPermissionDenied:
-            raise PermissionError(errno.EACCES, "Permission denied", key) from None
-        except asyncssh.SFTPFailure as error:
-            raise OSError(errno.EIO, f"the server answered: {error.reason}", key) from None
+                connection = await log_in(server)
+                try:
+                    client = await connection.start_sftp_client(path_errors="surrogateescape")
+                except BaseException:
+                    connection.abort()
+                    raise
+        except TimeoutError:
+            raise Outage(f"{server}: it did not answer in time") from None
         except (asyncssh.Error, OSError) as error:
-            await self.aclose()
-            late = isinstance(error, TimeoutError)
-            raise Outage(f"{server}: {'it did not answer in time' if late else error}") from None
+            raise Outage(f"{server}: {error}") from None
+        self._current = _Session(server, connection, client)
+        return self._current
 
-    async def list(self, prefix: str, deep: bool) -> AsyncIterator[list[Entry]]:
-        folders = [prefix]
+    async def list(
+        self,
+        prefix: str,
+        deep: bool,
+        enters: Callable[[str], bool] | None = None,
+        unreadable: Callable[[OSError], None] | None = None,
+    ) -> AsyncIterator[list[Entry]]:
+        session, folders = await self._session(), [prefix]
         while folders:
-            folder, seen = folders.pop(), set()
-            async with self._request(folder) as client:
-                names = client.scandir(folder or ".")
-            while page := await self._page(folder, names):
-                entries: list[Entry] = []
-                for name in page:
-                    if name.filename in seen:  # reading a folder may give a name twice
-                        continue
-                    seen.add(name.filename)
-                    key = posixpath.join(folder, name.filename)
-                    mode = name.attrs.permissions or 0
-                    if stat.S_ISLNK(mode):
-                        entries += filter(None, [await self.stat(key)])
-                    elif stat.S_ISREG(mode):
-                        entries.append(_entry(key, name.attrs))
-                    elif deep and stat.S_ISDIR(mode) and name.filename not in (".", ".."):
-                        folders.append(key)
-                yield entries
-
-    async def _page(self, folder: str, names: AsyncIterator[Name]) -> tuple[Name, ...]:
-        page = []
-        async with self._request(folder):
-            async for name in names:
-                page.append(name)
+            folder = folders.pop()
+            try:
+                reading = session.aside(session.ask(folder, _read_folder(session, folder)))
+                found = await asyncio.shield(reading)
+            except OSError as error:
+                if folder != prefix and isinstance(error, FileNotFoundError):
+                    continue  # it was removed meanwhile
+                if folder == prefix or not unreadable:
+                    raise
+                unreadable(error)
+                continue
+            page: list[Entry] = []
+            for entry, mode in found.values():
+                if stat.S_ISREG(mode):
+                    page.append(entry)
+                elif stat.S_ISLNK(mode):
+                    with suppress(OSError):  # as for a link that leads nowhere
+                        page += filter(None, [await self.stat(entry.key)])
+                elif deep and stat.S_ISDIR(mode) and (not enters or enters(entry.key)):
+                    folders.append(entry.key)
                 if len(page) == PAGE:
-                    break
-        return tuple(page)
+                    yield page
+                    page = []
+            yield page
 
     async def stat(self, key: str) -> Entry | None:
+        session = await self._session()
         try:
-            async with self._request(key) as client:
-                found = await client.stat(key)
+            found = await session.ask(key, session.client.stat(key))
         except FileNotFoundError:
             return None
-        return _entry(key, found) if stat.S_ISREG(found.permissions or 0) else None
+        return _entry(key, found) if stat.S_ISREG(_mode(found)) else None
 
     async def download(self, entry: Entry, into: IO[bytes]) -> None:
-        key = entry.key
+        key, size, session = entry.key, entry.size, await self._session()
         try:
-            async with self._request(key) as client:
-                file = await client.open(key, "rb")
+            file = await session.ask(key, _open(session, key, "rb"))
         except FileNotFoundError:
             raise Replaced from None
+
+        async def read(start: int) -> bytes:
+            wanted = min(PART_BYTES, size - start)
+            part: bytes = await session.ask(key, file.read(wanted, start))
+            if len(part) != wanted:
+                raise Replaced
+            return part
+
         try:
-            for start in range(0, entry.size, PART_BYTES):
-                wanted = min(PART_BYTES, entry.size - start)
-                async with self._request(key):
-                    part: bytes = await file.read(wanted, start)
-                if len(part) != wanted:
-                    raise Replaced
-                await in_thread(into.write, part)
-            async with self._request(key):
-                if _entry(key, await file.stat()) != entry:
-                    raise Replaced
+            held = []
+            async with aclosing(_pipelined(map(read, range(0, size, PART_BYTES)))) as parts:
+                async for part in parts:
+                    held.append(part)
+                    if len(held) == PARTS_A_WRITE:
+                        await keep(into, b"".join(held))
+                        held.clear()
+            await keep(into, b"".join(held))
+            if _entry(key, await session.ask(key, file.stat())) != entry:
+                raise Replaced
         finally:
-            await self._close(file, key)
+            session.aside(file.close())
 
-    async def _close(self, file: asyncssh.SFTPClientFile, key: str) -> None:
-        if self._client:
-            async with self._request(key):
+    async def upload(self, source: Path, key: str, overwrite: bool, token: str = "") -> None:
+        session = await self._session()
+        staging = _hidden_beside(key, token)
+        with source.open("rb") as content:
+            await self._make_room(session, key, overwrite)
+            file = await session.ask(key, _open(session, staging, "wb"))
+
+            async def write(start: int) -> None:
+                part = await in_thread(os.pread, content.fileno(), PART_BYTES, start)
+                await session.ask(key, file.write(part, start))
+
+            async def discard() -> None:
                 await file.close()
+                await session.client.remove(staging)
 
-    async def upload(self, source: Path, key: str, overwrite: bool) -> None:
-        folder, name = posixpath.split(key)
-        staging = posixpath.join(folder, f".{name}.{secrets.token_hex(6)}.part")
-        async with self._request(key) as client:
-            await client.makedirs(folder or ".", exist_ok=True)
-            file = await client.open(staging, "xb")
-        try:
-            with source.open("rb") as content:
-                while part := await in_thread(content.read, PART_BYTES):
-                    async with self._request(key):
-                        await file.write(part)
-            async with self._request(key):
-                with suppress(asyncssh.SFTPOpUnsupported):
-                    await file.fsync()
-                await file.close()
-            await self._rename(staging, key, overwrite)
-        except OSError:
-            await self._close(file, key)
-            async with self._request(key) as client:
-                await client.remove(staging)
-            raise
+            try:
+                starts = range(0, os.fstat(content.fileno()).st_size, PART_BYTES)
+                async with aclosing(_pipelined(map(write, starts))) as parts:
+                    async for _ in parts:
+                        pass
+                with _if_supported():
+                    await session.ask(key, file.fsync())
+                await session.ask(key, file.close())
+                await (self._replace if overwrite else self._rename)(session, staging, key)
+            except BaseException:
+                session.aside(discard())
+                raise
 
-    async def _rename(self, old: str, new: str, overwrite: bool) -> None:
+    async def _make_room(self, session: _Session, key: str, overwrite: bool) -> None:
+        # Some servers' plain rename overwrites, against the protocol.
+        if not overwrite and await self.stat(key):
+            raise FileExistsError(errno.EEXIST, "File exists", key)
+        folder = posixpath.dirname(key)
+        if folder and not await session.ask(folder, session.client.isdir(folder)):
+            await session.ask(folder, session.client.makedirs(folder, exist_ok=True))
+
+    async def _rename(self, session: _Session, old: str, new: str) -> None:
         try:
-            async with self._request(new) as client:
-                await (client.posix_rename if overwrite else client.rename)(old, new)
+            await session.ask(new, session.client.rename(old, new))
         except OSError:
-            if not overwrite and await self.stat(new):  # the protocol has no code for this
+            if await self.stat(new):  # the protocol has no code for this
                 raise FileExistsError(errno.EEXIST, "File exists", new) from None
             raise
 
+    async def _replace(self, session: _Session, old: str, new: str) -> None:
+        with _if_supported():
+            await session.ask(new, session.client.posix_rename(old, new))
+            return
+        with suppress(FileExistsError):
+            await self._rename(session, old, new)
+            return
+        await self._rename(session, new, former := _hidden_beside(new))
+        try:
+            await self._rename(session, old, new)
+        except BaseException:
+            session.aside(session.client.rename(former, new))
+            raise
+        await session.ask(new, session.client.remove(former))
+
     async def move(self, entry: Entry, key: str) -> None:
-        async with self._request(key) as client:
-            await client.makedirs(posixpath.dirname(key) or ".", exist_ok=True)
-        if await self.stat(entry.key) != entry:
-            raise Replaced
-        await self._rename(entry.key, key, overwrite=False)
+        session = await self._session()
+        await self._require(entry)  # first, so that a move that was already made says so
+        await self._make_room(session, key, overwrite=False)
+        await self._require(entry)
+        await self._rename(session, entry.key, key)
 
     async def delete(self, entry: Entry) -> None:
+        session = await self._session()
+        await self._require(entry)
+        try:
+            await session.ask(entry.key, session.client.remove(entry.key))
+        except FileNotFoundError:
+            raise Replaced from None
+
+    async def _require(self, entry: Entry) -> None:
         if await self.stat(entry.key) != entry:
             raise Replaced
-        async with self._request(entry.key) as client:
-            await client.remove(entry.key)
+
+
+async def _open(session: _Session, key: str, mode: str) -> asyncssh.SFTPClientFile:
+    return await session.client.open(key, mode)
+
+
+async def _read_folder(session: _Session, folder: str) -> dict[str, tuple[Entry, int]]:
+    """By name, since one that is renamed into place meanwhile may come twice."""
+    found = {}
+    async for each in session.client.scandir(folder or "."):
+        session.heard = time.monotonic()
+        if (name := each.filename) not in (".", "..") and "/" not in name:
+            found[name] = _entry(posixpath.join(folder, name), each.attrs), _mode(each.attrs)
+    return found
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+
+
+def _hidden_beside(key: str, token: str = "") -> str:
+    folder, name = posixpath.split(key)
+    return posixpath.join(folder, f".{name}.{token or secrets.token_hex(6)}.part")
+
+
+def _mode(attributes: asyncssh.SFTPAttrs) -> int:
+    """Some servers give no type for a plain file."""
+    return stat.S_IFMT(attributes.permissions or 0) or stat.S_IFREG
 
 
 def _entry(key: str, attributes: asyncssh.SFTPAttrs) -> Entry:
