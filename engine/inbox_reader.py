@@ -1,6 +1,7 @@
 """Reading an inbox as a trigger's streams."""
 
 import asyncio
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -39,6 +40,15 @@ async def read_inbox(
         yield reader
     finally:
         reporting.cancel()
+
+
+async def rewind_inbox(context: Context, queue: str, to: str) -> dict[str, Position]:
+    kept = await inbox_of(context, queue).streams()
+    if not (to.isdecimal() or to in ("earliest", "latest")):
+        return {}
+    offset = int(to) if to.isdecimal() else 0 if to == "earliest" else sys.maxsize
+    # Never past the end, where it would skip events that have yet to arrive.
+    return {each.name: Position(min(max(offset, each.oldest), each.next)) for each in kept}
 
 
 class _InboxReader:

@@ -1,34 +1,34 @@
 """Sending a task's records."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from aiokafka import AIOKafkaProducer
+import pyarrow as pa
 
 from ...config.errors import Failure
 from ...config.expressions import as_text, from_json
-from ...connections.kafka.cluster import REQUEST_MS, Cluster, Topic, as_outage, client_options
-from ...connections.kafka.properties import COMPRESSION, TOPIC_NAME, TRANSACTION_MS
+from ...connections.kafka.batches import HEADER_OVERHEAD, Records, max_bytes_in
+from ...connections.kafka.cluster import Cluster
+from ...connections.kafka.producer import Producer
+from ...connections.kafka.properties import COMPRESSION, TOPIC_NAME, TRANSACTION_MS, Compression
 from ...connections.kafka.serdes import EPOCH, serialize
+from ...engine import cells
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
 from ...formats import ion
 from ...formats.options import Unreadable
 from . import Produce
 
-AT_ONCE = 1000
-PARTING_SECONDS = 3
+BYTES_AT_ONCE, RECORDS_AT_ONCE = 4 << 20, 10_000
 FIELDS = ("key", "value", "headers", "topic", "partition", "timestamp", "offset")
 """A consumed record has an offset, which means nothing here."""
 
 
 class Record(NamedTuple):
-    """In the order of `send`'s arguments."""
-
     topic: str
     value: bytes | None
     key: bytes | None
@@ -39,74 +39,57 @@ class Record(NamedTuple):
 
 async def produce(task: Produce, job: Job) -> int:
     records, count = _records(task, job), 0
-    topics: dict[str, Topic] = {}
+    # The same in each attempt, so that Kafka aborts what an earlier one left open.
+    id = f"headrace-{job.run.id}-{job.record.key}" if task.transactional else None
+    timeout = int(task.properties.get(TRANSACTION_MS, 60_000)) / 1000
+    compression = cast(Compression, task.properties.get(COMPRESSION, "none").strip())
     async with aclosing(Cluster(task.connection)) as cluster:
         await cluster.connect()
-        with as_outage(task.connection):
-            async with _producer(task, job) as producer:
-                while some := await in_thread(list, islice(records, AT_ONCE)):
-                    # The producer's own look-up would have the broker create a missing topic.
-                    if new := {each.topic for each in some} - topics.keys():
-                        topics |= await cluster.topics(sorted(new))
-                    for topic, _, _, partition, *_ in some:
-                        if partition is not None and partition not in topics[topic].leaders:
-                            raise Failure(f"the topic '{topic}' has no partition {partition}")
-                    await asyncio.gather(*[await producer.send(*each) for each in some])
+        producer = Producer(cluster, id, timeout, compression)
+        try:
+            await producer.start()
+            while topics := await in_thread(_next_by_topic, records):
+                for topic, some in topics.items():
+                    await _send(cluster, producer, topic, some)
                     count += len(some)
+            await producer.end(commit=True)
+        finally:
+            await producer.abandon()
     return count
 
 
-@asynccontextmanager
-async def _producer(task: Produce, job: Job) -> AsyncIterator[AIOKafkaProducer]:
-    compression = task.properties.get(COMPRESSION, "none")
-    # The same in each attempt, so that Kafka aborts what an earlier one left open.
-    identity = f"headrace-{job.run.id}-{job.record.key}"
-    producer = AIOKafkaProducer(
-        enable_idempotence=True,
-        transactional_id=identity if task.transactional else None,
-        transaction_timeout_ms=int(task.properties.get(TRANSACTION_MS, 60_000)),
-        compression_type=None if compression == "none" else compression,
-        request_timeout_ms=REQUEST_MS,
-        max_batch_size=256 << 10,
-        **client_options(task.connection),
+def _next_by_topic(records: Iterator[Record]) -> dict[str, list[Record]]:
+    topics, size = defaultdict(list), 0
+    for count, record in enumerate(records, 1):
+        topics[record.topic].append(record)
+        size += len(record.value or b"")
+        if size >= BYTES_AT_ONCE or count == RECORDS_AT_ONCE:
+            break
+    return topics
+
+
+async def _send(cluster: Cluster, producer: Producer, topic: str, some: Sequence[Record]) -> None:
+    leaders = (await cluster.topics([topic]))[topic].leaders
+    max_bytes = max_bytes_in(await cluster.settings(topic))
+    _, values, keys, partitions, times, headers = zip(*some, strict=True)
+    if missing := set(partitions) - {None, *leaders}:
+        raise Failure(f"the topic '{topic}' has no partition {min(missing)}")
+    header_bytes = cells.integers(
+        sum(len(name.encode()) + len(value or b"") + HEADER_OVERHEAD for name, value in each)
+        for each in headers
     )
-    try:
-        await producer.start()
-        if task.transactional:
-            await producer.begin_transaction()
-        yield producer
-        if task.transactional:
-            await producer.commit_transaction()
-    except BaseException:
-        if task.transactional:
-            with suppress(Exception):  # the broker aborts it too, once it has timed out
-                await asyncio.wait_for(producer.abort_transaction(), PARTING_SECONDS)
-        raise
-    finally:
-        with suppress(Exception):
-            await asyncio.wait_for(producer.stop(), PARTING_SECONDS)
-        await producer.client.close()
+    columns = pa.array(keys, pa.binary()), pa.array(values, pa.binary())
+    records = replace(Records.of(*columns, headers, header_bytes), times=times)
+    shares = records.by_partition(len(leaders), cells.integers(partitions))
+    await producer.send(topic, shares, max_bytes)
 
 
 def _records(task: Produce, job: Job) -> Iterator[Record]:
-    for number, row in enumerate(_rows(task.source, job), 1):
+    for number, row in enumerate(rows_from(task.source, job), 1):
         try:
             yield _record(task, row)
         except ValueError as error:
             raise Failure(f"from: record {number}: {error}") from None
-
-
-def _rows(source: Any, job: Job) -> Iterator[Any]:
-    if isinstance(source, str) and source.lstrip().startswith(("[", "{")):
-        source = from_json(source)
-    if isinstance(source, str):
-        with job.file(source).open("rb") as file:
-            try:
-                yield from ion.load(file)
-            except Unreadable as error:
-                raise Failure(f"from: record {error.line}: {error.cause}") from None
-    else:
-        yield from source if isinstance(source, list) else [source]
 
 
 def _record(task: Produce, row: Any) -> Record:

@@ -2,8 +2,6 @@
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
-from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -12,25 +10,20 @@ from ...config import types
 from ...connections.kafka.cluster import Fetched, Partition
 from ...connections.kafka.records import unpack as unpack_fetch
 from ...engine import times
-from ...engine.messages import Decoder, Extra, Messages, Position
+from ...engine.messages import Extra, Messages, Position
 from ...engine.threads import in_thread
-from ...formats.json import JsonDecoder, KeyDecoder
-from ...formats.options import Unreadable
-from ...formats.plain import PlainDecoder
-from ...formats.reader import read_document, unpack
+from ...formats.json import KeyDecoder
+from ...formats.payloads import one_record_each, split_payload, whole_decoder
+from ...formats.reader import unpack
 from . import KafkaTrigger
 
-ARRAY_STARTS = frozenset(b"[ \t\r\n")
 YEAR_10000_MS = 253402300800000
-
-_first_byte = itemgetter(0)
 
 
 async def messages_of(
     trigger: KafkaTrigger, stream: str, fetched: Fetched, start: int, stop: float
 ) -> AsyncIterator[Messages]:
-    kind = trigger.format or "json"
-    decoder: Decoder = PlainDecoder(kind) if kind in ("text", "bytes") else JsonDecoder()
+    kind, decoder = trigger.format or "json", whole_decoder(trigger)
     for part in unpack_fetch(fetched, start, stop, keep_records=bool(trigger.metadata)):
         values, end, gone = part.values, part.end, part.tombstone_keys
         messages = Messages(
@@ -50,29 +43,12 @@ async def messages_of(
             key_decoder=KeyDecoder(),
         )
         start = end
-        if _one_record_each(trigger, values):
+        if one_record_each(trigger, values):
             yield messages
         else:
-            for run in await in_thread(list, unpack(messages, partial(_split, trigger), kind)):
+            runs = unpack(messages, lambda _, value: split_payload(trigger, value), kind)
+            for run in await in_thread(list, runs):
                 yield run
-
-
-def _one_record_each(trigger: KafkaTrigger, values: Sequence[bytes | None]) -> bool:
-    if trigger.encoding:
-        return False
-    if trigger.format in (None, "json"):
-        return ARRAY_STARTS.isdisjoint(map(_first_byte, filter(None, values)))
-    return trigger.format in ("text", "bytes")
-
-
-def _split(trigger: KafkaTrigger, _: int, value: bytes) -> tuple[Decoder, list[bytes]]:
-    kind = trigger.format or "json"
-    if kind == "json" and not trigger.encoding and not value.lstrip().startswith(b"["):
-        return JsonDecoder(), [value]
-    decoder, records = read_document(value, kind, trigger)
-    if kind in ("csv", "tsv") and not records and not trigger.header:
-        raise Unreadable(1, "there is no row below the header; name the columns under header")
-    return decoder, records
 
 
 def _extra(selector: str, partition: Partition, records: Sequence[Any]) -> Extra:

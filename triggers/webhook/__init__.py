@@ -1,6 +1,5 @@
 """The `webhook` trigger."""
 
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
@@ -15,7 +14,7 @@ from ...config.model import UNSET_SECRET, Duration, Model, Size, Texts, refuse
 from ...config.secrets import conceal
 from ...config.types import TEXT
 from ...engine.contracts import Context, Endpoint, Feed, Reader, Trigger
-from ...engine.inbox_reader import inbox_of, read_inbox
+from ...engine.inbox_reader import read_inbox, rewind_inbox
 from ...engine.messages import Decoder, Extra, Messages, Position
 from ...formats.json import JsonDecoder
 from ...formats.options import ReadOptions
@@ -136,12 +135,7 @@ class WebhookTrigger(Trigger, ReadOptions):
     async def rewind(
         self, context: Context, streams: Collection[str], to: str
     ) -> dict[str, Position]:
-        kept = await inbox_of(context, QUEUE).streams()
-        if not (to.isdecimal() or to in ("earliest", "latest")):
-            return {}
-        offset = int(to) if to.isdecimal() else 0 if to == "earliest" else sys.maxsize
-        # Never past the end, where it would skip requests that have yet to arrive.
-        return {each.name: Position(min(max(offset, each.oldest), each.next)) for each in kept}
+        return await rewind_inbox(context, QUEUE, to)
 
     def _unpack(self, stream: str, start: int, events: Sequence[Event]) -> Iterator[Messages]:
         headers = [orjson.loads(each.metadata or b"{}") for each in events] if self.metadata else []
