@@ -15,8 +15,19 @@ from .model import UNSET_SECRET, Model, ProjectPath
 from .remotes import model_for
 from .secrets import conceal
 
-SCHEMES = {"mysql": "mysql", "mariadb": "mysql", "kafka": "kafka"}
-EXAMPLES = {"mysql": "mysql://user:password@host:3306/database", "kafka": "kafka://host:9092"}
+SCHEMES = {
+    **dict.fromkeys(("mysql", "mariadb"), "mysql"),
+    "kafka": "kafka",
+    **dict.fromkeys(("mqtt", "mqtts", "tcp", "ssl"), "mqtt"),  # the last two are Kestra's
+}
+TLS_SCHEMES = ("mqtts", "ssl")
+PORTS = {"mysql": 3306, "kafka": 9092, "mqtt": 1883}
+MQTT_TLS_PORT = 8883
+EXAMPLES = {
+    "mysql": "mysql://user:password@host:3306/database",
+    "kafka": "kafka://host:9092",
+    "mqtt": "mqtts://user:password@host:8883",
+}
 # MySQL's own spellings, as people paste them from their provider.
 URL_KEYS = {"ssl-mode": "tls", "ssl-ca": "caFile", "ssl-cert": "certFile", "ssl-key": "keyFile"}
 SSL_MODES = {
@@ -33,14 +44,16 @@ class Connection(Model):
     needs_database: ClassVar[bool] = True
 
     url: str = Field(repr=False)
-    """`mysql://user:password@host:port/database`, or `kafka://host:port,host:port`."""
+    """`mysql://user:password@host:port/database`, `kafka://host:port,host:port`, or
+    `mqtt://user:password@host:port` (`mqtts://` for TLS)."""
     username: str | None = None
-    """For MySQL, where it is not in the URL."""
+    """For MySQL and MQTT, where it is not in the URL."""
     password: str | None = Field(None, repr=False)
-    """For MySQL, where it is not in the URL."""
+    """For MySQL and MQTT, where it is not in the URL."""
     tls: Literal["verify", "verifyCa", "unverified", "off"] | None = None
     """`verify` checks the certificate and the host name, `verifyCa` the certificate alone.
-    The default is `verify` for MySQL on another machine or when `caFile` is given, else `off`."""
+    The default is `verify` for `mqtts://`, for MySQL on another machine and when `caFile` is
+    given, else `off`."""
     ca_file: ProjectPath | None = None
     """Trust this certificate authority, not the system's."""
     cert_file: ProjectPath | None = None
@@ -74,6 +87,10 @@ class Connection(Model):
             )
         if self.kind == "mysql" and len(self.addresses) > 1:
             raise ValueError("a MySQL URL names one host")
+        if self.kind == "mqtt" and (len(self.addresses) > 1 or self.database):
+            raise ValueError("an MQTT URL names one host, and no topic")
+        if self._scheme in TLS_SCHEMES and self.tls == "off":
+            raise ValueError(f"{self._scheme}:// means TLS; without it, write mqtt://")
         if self.kind == "mysql" and self.needs_database and not self.database:
             raise ValueError(f"the URL names no database; expected {EXAMPLES['mysql']}")
         if self.kind == "kafka" and any(self.login):
@@ -93,12 +110,16 @@ class Connection(Model):
         return urlsplit(self.url)
 
     @property
+    def _scheme(self) -> str:
+        return self.url.partition("://")[0].strip().lower()
+
+    @property
     def kind(self) -> str:
-        return SCHEMES.get(self.url.partition("://")[0].strip().lower(), "")
+        return SCHEMES.get(self._scheme, "")
 
     @property
     def addresses(self) -> list[tuple[str, int]]:
-        default_port = 3306 if self.kind == "mysql" else 9092
+        default_port = MQTT_TLS_PORT if self._scheme in TLS_SCHEMES else PORTS.get(self.kind, 0)
         hosts = [urlsplit(f"//{each}") for each in self._parts.netloc.rpartition("@")[2].split(",")]
         return [(host.hostname or "", host.port or default_port) for host in hosts]
 
@@ -118,7 +139,8 @@ class Connection(Model):
 
     def ssl_context(self) -> ssl.SSLContext | None:
         remote_mysql = self.kind == "mysql" and not _is_loopback(self.addresses[0][0])
-        mode = self.tls or ("verify" if remote_mysql or self.ca_file or self.cert_file else "off")
+        implied = remote_mysql or self._scheme in TLS_SCHEMES or self.ca_file or self.cert_file
+        mode = self.tls or ("verify" if implied else "off")
         if mode == "off":
             return None
         try:
@@ -161,6 +183,9 @@ class _Resolve:
 
 MySqlConnection = Annotated[
     Connection, BeforeValidator(_Resolve("mysql"), json_schema_input_type=str | Connection)
+]
+MqttConnection = Annotated[
+    Connection, BeforeValidator(_Resolve("mqtt"), json_schema_input_type=str | Connection)
 ]
 KafkaConnection = Annotated[
     Connection, BeforeValidator(_Resolve("kafka"), json_schema_input_type=str | Connection)

@@ -34,6 +34,8 @@ _TASKS = {
     "mysqlQueries": "jdbc.mysql.Queries jdbc.mariadb.Queries",
     "csvToIon": "serdes.csv.CsvToIon serdes.csv.CsvReader",
     "ionToCsv": "serdes.csv.IonToCsv serdes.csv.CsvWriter",
+    "excelToIon": "serdes.excel.ExcelToIon",
+    "parquetToIon": "serdes.parquet.ParquetToIon serdes.parquet.ParquetReader",
     "jsonToIon": "serdes.json.JsonToIon serdes.json.JsonReader",
     "ionToJson": "serdes.json.IonToJson serdes.json.JsonWriter",
     "shellScript": "scripts.shell.Script",

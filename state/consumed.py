@@ -1,4 +1,4 @@
-"""What `kafkaConsume` tasks have taken from a group. Each function is for `Store`.
+"""What tasks have taken from a Kafka group or an MQTT session. Each function is for `Store`.
 
 One row both gives records to a task run and withholds them from the next, whether or not Kafka
 has been told yet.
@@ -18,10 +18,16 @@ def add(
     task: str,
     outputs: dict[str, Any],
     consumers: str,
-    offsets: Offsets,
+    offsets: Offsets | None = None,
 ) -> None:
-    row = run, task, json.dumps(outputs), consumers, json.dumps(offsets)
-    database.execute("INSERT INTO consumed VALUES (?, ?, ?, ?, ?)", row)
+    row = (
+        run,
+        task,
+        json.dumps(outputs),
+        consumers,
+        None if offsets is None else json.dumps(offsets),
+    )
+    database.execute("REPLACE INTO consumed VALUES (?, ?, ?, ?, ?)", row)
 
 
 def outputs_of(database: Connection, run: int, task: str) -> dict[str, Any] | None:

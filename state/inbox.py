@@ -99,6 +99,32 @@ class Inbox:
             self._flusher = asyncio.create_task(self._flush())
         return receipt
 
+    async def extend(
+        self, events: Sequence[tuple[Event, Idempotency | None]]
+    ) -> Sequence[Receipt | Exception]:
+        """Store up to `GROUP_EVENTS` in one commit, for a sender that is held back by `held`."""
+        group = [(event, once, None) for event, once in events]
+        receipts = await self.store.write(lambda database: self._store(database, group))
+        self.arrived.set()
+        return receipts
+
+    async def held(self) -> int:
+        """In bytes."""
+        query = "SELECT total(bytes) FROM inbox_streams WHERE flow = ? AND queue = ?"
+        (held,) = await self.store.read(
+            lambda database: database.execute(query, (self.flow, self.queue)).fetchone()
+        )
+        return int(held)
+
+    async def adopt(self, prefix: str) -> None:
+        """Take over the events of the flow's other queues whose names start like this."""
+        statement = (
+            "UPDATE inbox_streams SET queue = ?2 WHERE flow = ?1 AND queue != ?2 "
+            "AND instr(queue, ?3) = 1"
+        )
+        names = self.flow, self.queue, prefix
+        await self.store.write(lambda database: database.execute(statement, names))
+
     async def _flush(self) -> None:
         while group := self._waiting[:GROUP_EVENTS]:
             del self._waiting[:GROUP_EVENTS]

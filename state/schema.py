@@ -124,6 +124,31 @@ CREATE TABLE trigger_positions (
     epoch INTEGER NOT NULL,
     PRIMARY KEY (flow, stream)
 ) WITHOUT ROWID;
+CREATE TABLE sink_positions (
+    kind TEXT NOT NULL,
+    flow TEXT NOT NULL,
+    sink TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    mark TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    target TEXT NOT NULL,
+    PRIMARY KEY (kind, flow, sink, stream)
+) WITHOUT ROWID;
+CREATE TABLE shipments (
+    id TEXT PRIMARY KEY,
+    flow TEXT NOT NULL,
+    sink TEXT NOT NULL,
+    lasts BLOB NOT NULL
+);
+CREATE TABLE shipped_rows (
+    id TEXT PRIMARY KEY REFERENCES shipments ON DELETE CASCADE,
+    data BLOB NOT NULL
+);
+CREATE TABLE shipped_so_far (
+    id TEXT PRIMARY KEY REFERENCES shipments ON DELETE CASCADE,
+    progress BLOB NOT NULL
+);
 CREATE TABLE cursors (
     flow TEXT NOT NULL,
     stream TEXT NOT NULL,
@@ -144,6 +169,11 @@ CREATE TABLE consumed (
     PRIMARY KEY (run, task)
 ) WITHOUT ROWID;
 CREATE INDEX not_committed ON consumed (consumers) WHERE offsets NOTNULL;
+CREATE TABLE mqtt_sessions (
+    client TEXT NOT NULL PRIMARY KEY,
+    owner TEXT NOT NULL,
+    filters TEXT NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,

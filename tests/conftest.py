@@ -11,6 +11,7 @@ import servers
 from file_systems import Bucket, SftpFolder
 from harness import Broker, Database, Project, unique
 from headrace.config.plugins import BUILT_IN
+from mqtt_broker import Topics
 
 
 def running(variable):
@@ -58,6 +59,11 @@ def db(request):
 def kafka():
     with Broker(running("KAFKA_URL")) as broker:
         yield broker
+
+
+@pytest.fixture
+def mqtt():
+    return Topics(running("MQTT_URL"))
 
 
 @pytest.fixture

@@ -20,12 +20,14 @@ class _Relay(socketserver.BaseRequestHandler):
             while request := self.request.recv(65536):
                 self.deaf = self.server.loses_reply_to(request)
                 upstream.sendall(request)
+        with suppress(OSError):
             upstream.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager
 def proxy(port, loses_reply_to):
-    """Gives its own port. It hangs up in place of the reply to each request that is chosen."""
+    """Gives its own port. It hangs up in place of the reply to each request that is chosen, or in
+    place of the request itself if the choice raises an OSError."""
     server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Relay)
     server.target, server.loses_reply_to, server.daemon_threads = port, loses_reply_to, True
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

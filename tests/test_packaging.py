@@ -127,15 +127,15 @@ def test_a_check_loads_no_client_or_server(project):
     assert done.returncode == 0
     loaded = set(re.findall(r"(?m)\| +(\w+)$", done.stderr))
     assert "pydantic" in loaded
-    assert not loaded & {"aiohttp", "aiokafka", "aiomysql", "pymysql", "watchfiles"}
+    assert not loaded & {"aiohttp", "aiokafka", "aiomqtt", "aiomysql", "pymysql", "watchfiles"}
 
 
 def test_the_public_names():
     assert set(BUILT_IN["trigger"]) == {
-        *("kafka", "webhook", "file"),
+        *("kafka", "mqtt", "webhook", "file"),
         *("schedule", "deadline", "flow", "alert", "mysqlQuery"),
     }
-    stages = {"file", "http", "sql", "python", "validate", "route", "mysql", "csv"}
+    stages = {"file", "http", "sql", "python", "validate", "route", "mysql", "csv", "json", "parquet"}
     assert set(BUILT_IN["stage"]) == stages
     commands = set(re.findall(r"(?m)^    ([a-z-]+)", build_parser().format_help()))
     assert commands == {

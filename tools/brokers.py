@@ -122,6 +122,8 @@ class Mosquitto(Server):
     """It takes the user `admin`, in plain text on its port and over TLS on its second."""
 
     prefix = PROGRAMS / "mosquitto"
+    more_settings = ""
+    """For a scratch one. Those of a listener apply to the second."""
 
     @property
     def url(self) -> str:
@@ -152,6 +154,7 @@ class Mosquitto(Server):
             f"listener {self.second_port} 127.0.0.1\n"
             f"certfile {self.folder}/server.pem\n"
             f"keyfile {self.folder}/server.key\n"
+            f"{self.more_settings}\n"
         )
         return [self.prefix / "usr/sbin/mosquitto", "-c", self.folder / "mosquitto.conf"]
 
