@@ -4,8 +4,6 @@ import asyncio
 import json
 import shutil
 import time
-from contextlib import closing, suppress
-from http.client import HTTPConnection
 from typing import Any
 
 from obstore.store import S3Store
@@ -13,9 +11,10 @@ from obstore.store import S3Store
 import servers
 
 from . import environments
-from .arena import HEADRACE, PEERS, Arena, WrongOutput
+from .arena import PEERS, Arena, WrongOutput
 from .datasets import Dataset
 from .files import RUN, seconds
+from .hooks import answers, serving
 
 BUCKET = "bench"
 REQUESTS_AT_ONCE = 16
@@ -116,26 +115,16 @@ def poll(arena: Arena, data: Dataset) -> dict[str, float]:
     started = time.monotonic()
     if sum(map(len, store.list(data.name, chunk_size=1000))) != data.count:
         raise WrongOutput("not every object was listed")
-    listing, port = time.monotonic() - started, servers.free_port()
-    started = time.monotonic()
-    with arena.running([HEADRACE, "serve", "--port", port]) as process:
-        first = process.until(lambda: _last_poll(port), 0.1)
-        restart = time.monotonic() - started
-        second = process.until(lambda: (last := _last_poll(port)) > first and last, 0.1)
+    listing, started = time.monotonic() - started, time.time()
+    with serving(arena) as (process, url):
+        first = process.until(lambda: _last_poll(url), 0.1)
+        second = process.until(lambda: (last := _last_poll(url)) > first and last, 0.1)
         memory = process.megabytes("VmHWM")
     arena.check_table(data)
-    return {
-        "listing": listing,
-        "poll": second - first - POLL_PAUSE,
-        "restart": restart,
-        "memory": memory,
-    }
+    taken = {"poll": second - first - POLL_PAUSE, "restart": first - started}
+    return {"listing": listing, **taken, "memory": memory}
 
 
-def _last_poll(port: int) -> float:
-    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection, suppress(OSError):
-        connection.request("GET", "/metrics")
-        for line in connection.getresponse().read().decode().splitlines():
-            if line.startswith("headrace_last_poll"):
-                return float(line.split()[-1])
-    return 0
+def _last_poll(url: str) -> float:
+    lines = (answers(f"{url}/metrics") or b"").decode().splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith("headrace_last_poll"))

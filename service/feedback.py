@@ -1,22 +1,24 @@
 """A flow must not watch the files that it writes: it would load its own rows without end."""
 
 import os
+import posixpath
 from collections.abc import Sequence
-from datetime import datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..config.document import Location
+from ..config.remotes import Address, S3Connection
+from ..connections.file_sinks import FileSink
+from ..connections.remote.patterns import Pattern
 from ..engine.plan import Plan, PlanError, walk
 from ..engine.runs.graph import Graph
-from ..formats.sidecar import segment_name
-from ..sinks.csv import CsvSink
 from ..tasks.pipeline import Pipeline
 from ..triggers.file import FileTrigger
+from ..triggers.file.kestra import Watching
 
 
 def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
-    triggers = [each for each in loaded.triggers if isinstance(each, FileTrigger)]
+    named = (each.as_file if isinstance(each, Watching) else each for each in loaded.triggers)
+    triggers = [each for each in named if isinstance(each, FileTrigger)]
     if isinstance(loaded, Plan):
         _check(loaded, ("pipeline",), triggers, root)
         return
@@ -28,39 +30,45 @@ def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
 def _check(plan: Plan, stages: Location, triggers: Sequence[FileTrigger], root: Path) -> None:
     for node in walk(plan.nodes):
         for trigger in triggers:
-            if isinstance(node.plugin, CsvSink) and _watches(trigger, root, _output(node.plugin)):
+            if isinstance(sink := node.plugin, FileSink) and _watches(trigger, root, sink):
                 raise PlanError(
-                    f"the trigger's path '{trigger.path}' matches what this sink writes, so the "
-                    "flow would load its own rows again and again; write to another folder",
+                    f"the trigger's path '{trigger.address or trigger.path}' matches what this "
+                    "sink writes, so the flow would load its own rows again and again; write to "
+                    "another folder",
                     (*stages, *node.location[1:], "path"),
                 )
 
 
-def _output(sink: CsvSink) -> Path:
-    """A file that the sink could write."""
-    if sink.write_mode != "segments":
-        return sink.path
-    partition = datetime.now().strftime(sink.partition_by.format) if sink.partition_by else ""
-    return sink.path.parent / partition / segment_name(sink.path, 1)
+def _watches(trigger: FileTrigger, root: Path, sink: FileSink) -> bool:
+    file, watched = sink.sample_output, trigger.address
+    if isinstance(file, Path):
+        return not watched and _watches_local(trigger, root, Path(os.path.realpath(file)))
+    if not watched or _realm(watched) != _realm(file):
+        return False
+    key, moved, pattern = posixpath.normpath(file.key), trigger.moved_prefix, Pattern(watched.key)
+    if moved and key.startswith(moved) and not f"{pattern.folder}/".startswith(moved):
+        return False
+    is_its_folder = pattern.only == posixpath.dirname(key)
+    return (is_its_folder or pattern.matches(key)) and trigger.admits(key)
 
 
-def _watches(trigger: FileTrigger, root: Path, file: Path) -> bool:
-    file = Path(os.path.realpath(file))
+def _realm(address: Address) -> object:
+    """Within which a key means the same file."""
+    server = address.server
+    if not server.is_rendered:
+        return object()
+    if isinstance(server, S3Connection):
+        return server.bucket, (server.endpoint or "").rstrip("/")
+    return server.address, server.login[0]
+
+
+def _watches_local(trigger: FileTrigger, root: Path, file: Path) -> bool:
     if trigger.move_to and file.is_relative_to(os.path.realpath(root / trigger.move_to)):
         return False
     pattern = Path(os.path.realpath(root / trigger.path))
     if pattern == file.parent:  # a folder stands for the files in it
         pattern /= "*"
     # The project's own path is no pattern, whatever characters it holds.
-    shared = len(Path(os.path.commonpath([pattern, file])).parts)
-    return _matches(pattern.parts[shared:], file.parts[shared:])
-
-
-def _matches(pattern: Sequence[str], names: Sequence[str]) -> bool:
-    """As `glob` would, but for a file that need not exist."""
-    if not pattern or not names:
-        return not names and all(part == "**" for part in pattern)
-    hidden = names[0].startswith(".") and not pattern[0].startswith(".")
-    if pattern[0] == "**":
-        return _matches(pattern[1:], names) or (not hidden and _matches(pattern, names[1:]))
-    return not hidden and fnmatchcase(names[0], pattern[0]) and _matches(pattern[1:], names[1:])
+    shared = Path(os.path.commonpath([pattern.parent, file.parent]))
+    found = Pattern(str(pattern.relative_to(shared))).matches(str(file.relative_to(shared)))
+    return found and trigger.admits(str(file))

@@ -11,11 +11,17 @@ from pydantic import Field, model_validator
 from ...config.flow import Flow
 from ...config.model import Duration, refuse
 from ...config.remotes import Address, FileConnection, address_of
+from ...connections.remote.patterns import Pattern
 from ...engine.contracts import Context, Occasion, Reader, Trigger
 from ...engine.messages import Messages, Position
 from ...formats.options import ReadOptions
 from ...state.files import Files
-from .pattern import split
+
+
+def prefix_of(folder: str) -> str:
+    """How the keys in a server's folder begin."""
+    folder = posixpath.normpath(folder)
+    return "" if folder == "." else f"{folder.rstrip('/')}/"
 
 
 class FileTrigger(Trigger, ReadOptions):
@@ -64,7 +70,7 @@ class FileTrigger(Trigger, ReadOptions):
             moved = self.moved_prefix
         except ValueError as error:
             refuse(str(error), "moveTo")
-        if address and moved in (split(address.key)[0], f"{address.key}/"):
+        if address and moved in map(prefix_of, (Pattern(address.key).folder, address.key)):
             refuse("moveTo is the folder that is read; name another", "moveTo")
         return self
 
@@ -81,8 +87,7 @@ class FileTrigger(Trigger, ReadOptions):
             return None
         if not server:
             raise ValueError("a local file can only be moved to a local folder")
-        folder = posixpath.normpath(moved.key)
-        return "" if folder == "." else f"{folder.rstrip('/')}/"
+        return prefix_of(moved.key)
 
     @property
     def clears(self) -> bool:
@@ -117,7 +122,7 @@ class FileTrigger(Trigger, ReadOptions):
 
         if self.address:
             async with open_remote(self.address.server) as remote:
-                far = RemoteFolder(self, self.address, remote, context.store.folder)
+                far = RemoteFolder(self, self.address, remote, context)
                 yield FileReader(self, far, context)
         else:
             near = LocalFolder(self, context.root, context.status)

@@ -11,8 +11,8 @@ from typing import IO, Self
 from ...config.types import INTEGER, TEXT
 from ...engine.messages import Extra, Messages, Position
 from ...formats.json import JsonDecoder
-from ...formats.options import Unreadable
-from ...formats.reader import Records, read_file
+from ...formats.options import Records, Unreadable
+from ...formats.reader import read_file
 from . import FileTrigger
 from .folder import Changed, Found, Lot, ends_mid_line
 from .versions import Digest, Mark
@@ -81,6 +81,7 @@ class Content:
             records=records,
             offsets=offsets,
             nbytes=sum(map(len, records)),
+            place=part.place(self.file.name),
             numbers=lines,
             extras={name: self._extra(each, lines) for name, each in self.trigger.metadata.items()},
             arrived=time.time(),

@@ -5,15 +5,14 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import IO, NamedTuple, Protocol
 
-from ...formats.options import format_of_name
+from ...formats.options import format_of_name, is_packed
 from . import FileTrigger
 
 MARKER = ".done"
 TEMPORARY = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload", ".swp", "~", MARKER)
 RECHECK_SECONDS = 0.2
 UNFINISHED_FACTOR = 3
-PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"PAR1")
-"""How gzip, zstd, zip and Parquet begin. Their last bytes say nothing of lines."""
+FILES_PER_LOT = 1000
 
 
 class Stamp(NamedTuple):
@@ -86,7 +85,7 @@ def is_temporary(name: str) -> bool:
 
 def ends_mid_line(handle: IO[bytes]) -> bool:
     handle.seek(0)
-    if handle.read(4).startswith(PACKED):
+    if is_packed(handle.read(8)):
         return False
     handle.seek(max(0, handle.seek(0, os.SEEK_END) - 2))
     return not handle.read().removesuffix(b"\0").endswith((b"\n", b"\r"))  # the NUL is UTF-16's

@@ -7,6 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, model_validator
@@ -178,12 +179,17 @@ class S3Trigger(Watching, S3Keys):
         server, to = self.server, self.move_to
         if to and to.bucket and f"s3://{to.bucket}" != str(server):
             refuse("objects can only be moved within their bucket", "moveTo", "bucket")
-        below = "*" if self.delimiter else "*/**"
-        path = server.url_of(glob.escape(self.address(self.prefix).key) + below)
+        folder = posixpath.dirname(self._start)
+        below = "*" if self.delimiter else "**"
+        path = server.url_of(posixpath.join(glob.escape(folder), below))
         return self._watch(path, to and str(self.address(to.key)), "moveTo", connection=server)
 
     def _admits(self, path: str) -> bool:
-        return not self.regexp or bool(self.regexp.fullmatch(path))
+        return path.startswith(self._start) and bool(not self.regexp or self.regexp.fullmatch(path))
+
+    @cached_property
+    def _start(self) -> str:
+        return self.address(self.prefix).key
 
     def _variables(self, file: "Found", uri: str, shared: dict[str, Any]) -> dict[str, Any]:
         own = {"uri": uri, "key": file.path, "etag": file.stamp.identity}

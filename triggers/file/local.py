@@ -21,6 +21,7 @@ from ...formats.files import printable_name
 from . import FileTrigger
 from .clearing import HOLDER, Taken
 from .folder import (
+    FILES_PER_LOT,
     MARKER,
     RECHECK_SECONDS,
     Changed,
@@ -31,8 +32,6 @@ from .folder import (
     is_temporary,
     settling_time,
 )
-
-FILES_PER_CLAIM = 1000
 
 
 class LocalFolder:
@@ -130,7 +129,7 @@ class LocalFolder:
                 await asyncio.wait_for(self.changed.wait(), self._trigger.interval)
 
     def lots(self, files: Sequence[Found]) -> list[Sequence[Found]]:
-        return [files[n : n + FILES_PER_CLAIM] for n in range(0, len(files), FILES_PER_CLAIM)]
+        return [files[n : n + FILES_PER_LOT] for n in range(0, len(files), FILES_PER_LOT)]
 
     def fetch(self, files: Sequence[Found]) -> AbstractAsyncContextManager[Lot]:
         return nullcontext(self)

@@ -52,31 +52,37 @@ class FileReader:
         at_start = {file.name for file in new} if self._once else set()
         while True:
             self._waiting, self._overtaken = len(new), False
-            self._status.polled(self._trigger.name, self._waiting + len(self._uncleared))
-            complete = await self._folder.complete(new)
-            await each_lot(self._folder, complete, partial(self._take, feed))
+            if complete := await self._folder.complete(new):
+                await each_lot(self._folder, complete, partial(self._take, feed))
+            else:
+                self._report_poll()
             soon = self._folder.is_settling or self._overtaken
             if self._once and not soon:
                 return
             await self._folder.pause(soon)
             new = [file for file in await self._scan() if file.name in at_start or not self._once]
 
+    def _report_poll(self) -> None:
+        """It ends an outage, so it waits until the files that were listed can be had too."""
+        self._status.polled(self._trigger.name, self._waiting + len(self._uncleared))
+
     async def _scan(self) -> list[Found]:
         """The files that have not been dealt with, oldest first."""
-        new: list[Found] = []
+        new: set[Found] = set()
         async for page in self._folder.scan():
             for file in page:
                 if file in self._uncleared:
                     continue
                 if not (self._trusts_stamps and self._known.is_loaded(file)):
-                    new.append(file)
+                    new.add(file)
                 elif self._trigger.clears:
                     self._uncleared[file] = self._known.latest_stream(file), 0
         self._aside.keep_only(new)
-        new.sort(key=lambda file: (file.stamp.modified, file.stamp.changed, file.name))
-        return [file for file in new if file not in self._aside]
+        wanted = (file for file in new if file not in self._aside)
+        return sorted(wanted, key=lambda file: (file.stamp.modified, file.stamp.changed, file.name))
 
     async def _take(self, feed: Feed, files: Sequence[Found], lot: Lot) -> None:
+        self._report_poll()
         opener: Opener = partial((Whole if self._starts_runs else Content).open, self._trigger, lot)
         loads = await self._plan(files, opener, feed)
         self._waiting -= len(files) - len(loads)

@@ -6,15 +6,16 @@ A server's clock may be off, so how long a file has been quiet is measured betwe
 import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager, suppress
 
 from ...config.errors import Outage
 from ...config.remotes import Address, S3Connection
 from ...connections.remote import Entry, Remote
-from . import FileTrigger
+from ...connections.remote.patterns import Pattern
+from ...engine.contracts import Context
+from ...formats.files import printable_name
+from . import FileTrigger, prefix_of
 from .folder import MARKER, RECHECK_SECONDS, Found, Lot, Stamp, is_temporary, settling_time
-from .pattern import matches, split
 from .remote_clearing import Clearing, is_held
 from .spool import lots_of, spooled
 
@@ -23,9 +24,16 @@ TICK_SECONDS = 1.05
 
 
 class RemoteFolder:
-    def __init__(self, trigger: FileTrigger, address: Address, remote: Remote, spool: Path) -> None:
-        self._trigger, self._remote, self._spool = trigger, remote, spool
-        self._server, self._pattern = address
+    def __init__(
+        self, trigger: FileTrigger, address: Address, remote: Remote, context: Context
+    ) -> None:
+        self._trigger, self._remote = trigger, remote
+        self._spool, self._status = context.store.folder, context.status
+        self._server, self._glob = address
+        self._pattern = Pattern(self._glob)
+        endpoint = self._server.endpoint if isinstance(self._server, S3Connection) else None
+        self._host = endpoint and endpoint.split("/")[2].lower()
+        """A bucket's name is unique only on Amazon's own servers."""
         self.has_exact_stamps = isinstance(self._server, S3Connection)
         self._settles = trigger.ready == "settled" and not self.has_exact_stamps
         self._least_quiet = 0 if self.has_exact_stamps else TICK_SECONDS
@@ -41,56 +49,68 @@ class RemoteFolder:
     async def scan(self) -> AsyncIterator[list[Found]]:
         self._listed, self._markers, held = time.monotonic(), {}, []
         try:
-            base, parts = split(await self._as_pattern())
-            self._clearing.base = base
-            deep = len(parts) > 1 or parts == ["**"]
-            async for page in self._remote.list(base.rstrip("/") or base, deep):
+            self._pattern = await self._current_pattern()
+            self._clearing.base = prefix_of(self._pattern.folder)
+            async for page in self._pages():
                 held += [entry for entry in page if is_held(entry.key)]
-                yield self._files_in(page, base, parts)
+                yield self._files_in(page)
         except OSError as error:
-            where = self._server.url_of(self._pattern)
+            where = self._server.url_of(self._glob)
             raise Outage(f"cannot list {where}: {error.strerror}") from None
-        await self._clearing.resume(held, lambda key: self._admits(key, base, parts))
+        yield self._files_in(await self._clearing.resume(held, self._admits))
 
-    async def _as_pattern(self) -> str:
-        """A folder stands for the files in it."""
-        pattern = self._pattern
-        if not pattern or pattern.endswith("/"):
-            return f"{pattern}*"
-        is_plain = not split(f"{pattern}/")[1][0]
-        if is_plain and not await self._remote.stat(pattern) and await self._is_folder(pattern):
-            return f"{pattern}/*"
+    async def _current_pattern(self) -> Pattern:
+        """A folder stands for the files in it. It may be made at any time."""
+        pattern = Pattern(self._glob or "*")
+        if pattern.only is not None and await self._is_folder(pattern.only):
+            return Pattern(f"{self._glob}/*")
         return pattern
 
     async def _is_folder(self, key: str) -> bool:
-        try:
-            async for page in self._remote.list(key, deep=self.has_exact_stamps):
-                if page:
-                    return True
-        except FileNotFoundError:
-            pass
+        if not key.strip("/") or self._glob.endswith("/"):
+            return True
+        if not await self._remote.stat(key):
+            with suppress(FileNotFoundError):
+                # Only S3's deep listing comes in pages, so that the first is enough.
+                async for page in self._remote.list(key, deep=self.has_exact_stamps):
+                    if page or not self.has_exact_stamps:
+                        return True
         return False
 
-    def _admits(self, key: str, base: str, parts: list[str]) -> bool:
+    async def _pages(self) -> AsyncIterator[list[Entry]]:
+        pattern, remote = self._pattern, self._remote
+        if pattern.only and (self.has_exact_stamps or not self._trigger.clears):
+            keys = [pattern.only, *[pattern.only + MARKER] * (self._trigger.ready == "marker")]
+            yield [entry for key in keys if (entry := await remote.stat(key))]
+            return
+        async for page in remote.list(pattern.folder, pattern.deep, self._enters, self._pass_over):
+            yield page
+
+    def _enters(self, folder: str) -> bool:
+        return self._pattern.enters(folder) and not self._clearing.is_moved(f"{folder}/")
+
+    def _pass_over(self, error: OSError) -> None:
+        folder = self._server.url_of(printable_name(error.filename))
+        self._status.warn(f"cannot list {folder}: {error.strerror}")
+
+    def _admits(self, key: str) -> bool:
         return (
-            matches(parts, key[len(base) :].split("/"))
+            self._pattern.matches(key)
             and not is_temporary(key)
             and not self._clearing.is_moved(key)
             and self._trigger.admits(key)
         )
 
-    def _files_in(self, page: list[Entry], base: str, parts: list[str]) -> list[Found]:
+    def _files_in(self, page: list[Entry]) -> list[Found]:
         if self._trigger.ready == "marker":
             self._markers |= {e.key: e.modified for e in page if e.key.endswith(MARKER)}
-        return [self._found(e) for e in page if e.size and self._admits(e.key, base, parts)]
+        return [self._found(entry) for entry in page if entry.size and self._admits(entry.key)]
 
     def _found(self, entry: Entry) -> Found:
-        name = subject = self._server.url_of(entry.key)
-        if not name.isascii():  # SFTP's names are bytes, which need not be UTF-8
-            name = subject = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-        if endpoint := getattr(self._server, "endpoint", None):
-            subject = f"s3://{endpoint.split('/')[2].rpartition('@')[2]}/{name[5:]}"
-        return Found(Stamp(entry.modified, 0, entry.size, entry.tag), name, subject, entry.key)
+        key, size, modified, tag = entry
+        name = self._server.url_of(key if key.isascii() else printable_name(key))
+        subject = f"s3://{self._host}/{name.removeprefix('s3://')}" if self._host else name
+        return Found(Stamp(modified, 0, size, tag), name, subject, key)
 
     async def complete(self, files: list[Found]) -> list[Found]:
         if self._trigger.ready == "marker":

@@ -18,8 +18,9 @@ from ...connections.remote import Entry, Remote, Replaced
 from . import FileTrigger
 from .clearing import HOLDER
 from .folder import MARKER, Found, numbered
-from .spool import REQUESTS_AT_ONCE, entry_of
+from .spool import entry_of
 
+REQUESTS_AT_ONCE = 16
 HELD = re.compile(rf"(?s)(.*/|){re.escape(HOLDER)}(\d+)-(\d+)-([^/]+)")
 
 
@@ -123,13 +124,17 @@ class Clearing:
             with suppress(Replaced):
                 await self._remote.delete(marker)
 
-    async def resume(self, held: Sequence[Entry], is_ours: Callable[[str], bool]) -> None:
-        """Finish what a crash, a failure or a name in use has left undone."""
+    async def resume(self, held: Sequence[Entry], is_ours: Callable[[str], bool]) -> list[Entry]:
+        """Finish what a crash, a failure or a name in use has left undone. Gives what is back."""
+        back = []
         for entry in held:
             if is_ours((meant := _meant(entry.key)).key):
                 try:
                     async with self._turn:
                         await self._finish(meant)
+                    if await self._remote.stat(meant.key) == entry._replace(key=meant.key):
+                        back.append(entry._replace(key=meant.key))
                 except OSError as error:
                     log = logging.getLogger("headrace")
                     log.warning("%s cannot be cleared away: %s", entry.key, error.strerror)
+        return back

@@ -1,24 +1,17 @@
-"""Copies of remote files, to read from. They have no names, so not even a crash leaves one."""
+"""Copies of remote files, held together so that they can share a claim and a commit."""
 
-import asyncio
-import errno
 import io
-import tempfile
+import os
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import IO
 
-from ...config.errors import Outage
-from ...connections.remote import Entry, Remote, Replaced
-from .folder import Changed, Found, Opened
+from ...connections.remote import Entry, Remote, Replaced, local_disk
+from ...connections.remote.fetch import fetched
+from .folder import FILES_PER_LOT, Changed, Found, Opened
 
-IN_MEMORY_BYTES = 256 << 10
-"""So a lot holds no more than 96 descriptors."""
 LOT_BYTES = 24 << 20
-LOT_FILES = 1000
-REQUESTS_AT_ONCE = 16
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def entry_of(file: Found) -> Entry:
@@ -30,7 +23,7 @@ def lots_of(files: Sequence[Found]) -> list[Sequence[Found]]:
     size = 0
     for file in files:
         size += file.stamp.size
-        if not lots or size > LOT_BYTES or len(lots[-1]) == LOT_FILES:
+        if not lots or size > LOT_BYTES or len(lots[-1]) == FILES_PER_LOT:
             lots.append([])
             size = file.stamp.size
         lots[-1].append(file)
@@ -52,37 +45,20 @@ class Spool:
 
 @asynccontextmanager
 async def spooled(remote: Remote, files: Sequence[Found], folder: Path) -> AsyncIterator[Spool]:
-    spool, waiting = Spool(), iter(files)
-
-    async def download() -> None:
-        for file in waiting:
-            copy = stack.enter_context(_new_copy(file, folder))
-            try:
-                await remote.download(entry_of(file), copy)
-            except Replaced:
-                continue
-            except OSError as error:
-                if error.errno in NO_ROOM:
-                    raise _no_room(file, folder, error) from None
-                spool.failures[file] = error
-            else:
-                spool.copies[file] = copy
-
+    spool, by_entry = Spool(), {entry_of(file): file for file in files}
     with ExitStack() as stack:
-        async with asyncio.TaskGroup() as tasks:
-            for _ in files[:REQUESTS_AT_ONCE]:
-                tasks.create_task(download())
+        async with fetched(remote, by_entry, folder) as copies:
+            async for entry, copy in copies:
+                if isinstance(copy, OSError):
+                    spool.failures[by_entry[entry]] = copy
+                elif not isinstance(copy, Replaced):
+                    spool.copies[by_entry[entry]] = stack.enter_context(_kept(copy))
         yield spool
 
 
-def _new_copy(file: Found, folder: Path) -> IO[bytes]:
-    if file.stamp.size <= IN_MEMORY_BYTES:
-        return io.BytesIO()
-    try:
-        return tempfile.TemporaryFile(dir=folder)
-    except OSError as error:
-        raise _no_room(file, folder, error) from None
-
-
-def _no_room(file: Found, folder: Path, error: OSError) -> Outage:
-    return Outage(f"cannot keep a copy of {file.name} in {folder}: {error.strerror}")
+def _kept(copy: IO[bytes]) -> IO[bytes]:
+    """A second handle on the same bytes, which outlasts the first."""
+    if isinstance(copy, io.BytesIO):
+        return io.BytesIO(copy.getvalue())
+    with local_disk():
+        return open(os.dup(copy.fileno()), "rb")

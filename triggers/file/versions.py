@@ -12,8 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from ...engine.messages import Decoder, Position
-from ...formats.options import Unreadable
-from ...formats.reader import Records
+from ...formats.options import Records, Unreadable
 from .folder import Stamp
 
 
@@ -101,7 +100,7 @@ def compare(parts: Iterator[Records], positions: Iterable[Position]) -> Comparis
     ahead = deque(sorted(counts.keys() - same, key=counts.__getitem__))
     furthest, digest, torn = max(counts.values(), default=0), Digest(), set()
     try:
-        for decoder, records, _ in parts:
+        for decoder, records, *_ in parts:
             first = digest.count
             while ahead and (last := counts[ahead[0]] - first - 1) < len(records):
                 mark = Mark.of(position := ahead.popleft())

@@ -14,7 +14,7 @@ from ...config.errors import Outage
 from ...engine.contracts import Occasion
 from ...engine.messages import Messages, Position
 from ...formats.json import JsonDecoder
-from ...formats.reader import Records
+from ...formats.options import Records
 from ...state.files import Files
 from ...state.records import new_run_id
 from .content import Content
