@@ -112,16 +112,14 @@ class Merging:
         )
         return [update, insert] if changes else [insert]
 
-    def delete_gone(self, ignore: bool = False) -> str:
-        name = identifier(self.table.name)
-        same = " AND ".join(f"{name}.{each} = {STAGE}.{each}" for each in map(identifier, self.key))
+    def delete_gone(self, ignore: bool) -> str:
         return (
-            f"DELETE {'IGNORE ' * ignore}FROM {name} "
-            f"WHERE NOT EXISTS (SELECT 1 FROM {STAGE} WHERE {same})"
+            f"DELETE {'IGNORE ' * ignore}t FROM {self._target} "
+            f"LEFT JOIN {STAGE} ON {_equal(self.key)} WHERE {ROW} IS NULL"
         )
 
-    def count_missing(self, rows: str) -> str:
-        return f"SELECT COUNT(*) FROM {self._unmatched} AND {rows}"
+    def count_unwritten(self) -> str:
+        return f"SELECT COUNT(*) FROM {self._unmatched} AND {WAITS}"
 
     def step_aside(self, index: Sequence[str], columns: Collection[str]) -> list[str]:
         """Free the values that waiting rows are to give up, as no unique check can be put off.

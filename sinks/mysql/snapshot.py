@@ -88,7 +88,7 @@ class Merge:
         self._client, self._merging, self._table = client, merging, merging.table
         self._steps = StepRunner(client)
         self._columns: Collection[str] = ()
-        self._count = 0
+        self._count = self._bad = 0
         self._any_waits = False
 
     @property
@@ -116,6 +116,7 @@ class Merge:
             else:
                 faults[rows.record[number - numbers.start].as_py()] = fault_of(refusal)
                 await self._client.run(f"DELETE FROM {STAGE} WHERE {ROW} = {number}")
+        self._bad += len(faults)
         return faults
 
     async def _stage(self, rows: Rows, numbers: range, load_bytes: int) -> Faults:
@@ -180,7 +181,9 @@ class Merge:
         return left
 
     async def _delete_gone(self) -> None:
-        unwritten = await self._missing(WAITS) if self._any_waits else 0
+        staying = self._count - self._bad
+        if self._any_waits:
+            staying -= await self._number(self._merging.count_unwritten())
         deleted = 0
         try:
             # Children must go before their parents, so each round takes the leaves.
@@ -191,7 +194,8 @@ class Merge:
             if error.code not in BAD_ROW:
                 raise
             raise BadData(f"a row that it lacks cannot be deleted: {error.reason}") from None
-        if deleted and await self._missing("TRUE") > unwritten:
+        everything = f"SELECT COUNT(*) FROM {identifier(self._table.name)}"
+        if deleted and await self._number(everything) < staying:
             raise BadData(
                 "deleting the rows that it lacks would also delete rows that it has, through a "
                 "foreign key or a trigger"
@@ -201,6 +205,6 @@ class Merge:
         (result,) = await self._client.run(self._merging.delete_gone(ignore), seconds=None)
         return result.affected
 
-    async def _missing(self, rows: str) -> int:
-        (result,) = await self._client.run(self._merging.count_missing(rows), seconds=None)
+    async def _number(self, query: str) -> int:
+        (result,) = await self._client.run(query, seconds=None)
         return int(result.rows[0][0])
