@@ -11,7 +11,6 @@ from ..config.errors import Failure, HeadraceError
 from ..config.expressions import ExpressionError
 from ..config.expressions.pieces import as_pasted
 from ..connections.mysql.query import QueryKeys
-from ..config.expressions.pieces import as_pasted
 from ..connections.mysql.script import Script, Statement, only_reads
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
@@ -19,8 +18,7 @@ from ..engine.threads import in_thread
 from ..formats.sidecar import dialect_of
 
 if TYPE_CHECKING:
-    from ..config.expressions.pieces import as_pasted
-from ..connections.mysql.session import Session
+    from ..connections.mysql.session import Session
 
 SEVERAL = "for several, use Queries (type: mysqlQueries)"
 
@@ -37,10 +35,8 @@ class _Sql(Task, QueryKeys):
 
     async def _results(self, job: Job, transaction: bool, single: bool) -> list[dict[str, Any]]:
         """The outputs of each statement that has a result."""
-        from ..config.expressions.pieces import as_pasted
-from ..connections.mysql.fetching import Fetch, RowFiles
-        from ..config.expressions.pieces import as_pasted
-from ..connections.mysql.session import Session
+        from ..connections.mysql.fetching import Fetch, RowFiles
+        from ..connections.mysql.session import Session
         from ..formats.ion_rows import encode
 
         file = job.file(self.input_file) if self.input_file else None
@@ -86,8 +82,7 @@ def _named(place: str) -> Iterator[None]:
 
 async def _loaded(job: Job, session: "Session", statement: Statement, file: Path | None) -> bool:
     """False if the statement is not a LOAD DATA LOCAL."""
-    from ..config.expressions.pieces import as_pasted
-from ..connections.mysql.loading import load, loads_local_file
+    from ..connections.mysql.loading import load, loads_local_file
 
     if not loads_local_file(statement):
         return False
