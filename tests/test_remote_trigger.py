@@ -243,6 +243,17 @@ def test_a_failed_load_removes_nothing_and_a_failed_delete_loads_nothing(
     assert (numbers(project), remote.names()) == ([0, 1, 2], [])
 
 
+def test_a_move_that_could_not_delete_makes_no_second_copy(project, s3, monkeypatch):
+    watch(project, s3, moveTo="done")
+    s3.put("in/a.csv", table([1]))
+    with monkeypatch.context() as patch:
+        intercept(patch, "delete", fail(PermissionError(errno.EACCES, "Permission denied")))
+        project.run()
+    assert s3.names() == ["done/a.csv", "in/a.csv"]
+    project.run()
+    assert (numbers(project), s3.names()) == ([1], ["done/a.csv"])
+
+
 def test_a_running_service_retries_a_move_alone(project, sftp):
     watch(project, sftp, moveTo="done", duplicates="load")
     sftp.put("done", "not a folder")

@@ -42,6 +42,8 @@ class Clearing:
     def __init__(self, trigger: FileTrigger, remote: Remote, in_place: bool) -> None:
         self._trigger, self._remote, self._in_place = trigger, remote, in_place
         self._moved = trigger.moved_prefix
+        self._begun: dict[Entry, str] = {}
+        """Where each move that failed was going."""
         self._turn = asyncio.Lock()
         self.base = ""
         """The folder above the pattern's first wildcard."""
@@ -115,14 +117,33 @@ class Clearing:
         if self._moved is None:
             await self._remote.delete(entry)
         else:
-            folder, name = posixpath.split(self._moved + origin[len(self.base) :])
-            for number in count():
-                with suppress(FileExistsError):
-                    await self._remote.move(entry, posixpath.join(folder, numbered(name, number)))
-                    break
+            await self._move(entry, self._moved + origin[len(self.base) :])
         if marker and not await self._remote.stat(origin):  # else it may be a newer file's
             with suppress(Replaced):
                 await self._remote.delete(marker)
+
+    async def _move(self, entry: Entry, wanted: str) -> None:
+        folder, name = posixpath.split(wanted)
+        for number in count():
+            key = posixpath.join(folder, numbered(name, number))
+            try:
+                await self._remote.move(entry, key)
+            except FileExistsError:
+                if not await self._is_copied(entry, key):
+                    continue
+                await self._remote.delete(entry)
+            except (OSError, Outage):
+                self._begun[entry] = key
+                raise
+            self._begun.pop(entry, None)
+            return
+
+    async def _is_copied(self, entry: Entry, key: str) -> bool:
+        """On S3 a move is a copy and a delete. If the delete fails, one copy is enough."""
+        there = await self._remote.stat(key) if self._in_place else None
+        if not there or there.size != entry.size or there.modified < entry.modified:
+            return False
+        return there.tag == entry.tag or self._begun.get(entry) == key  # a copy's ETag may differ
 
     async def resume(self, held: Sequence[Entry], is_ours: Callable[[str], bool]) -> list[Entry]:
         """Finish what a crash, a failure or a name in use has left undone. Gives what is back."""
