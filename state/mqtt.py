@@ -1,8 +1,11 @@
 """The sessions that MQTT brokers keep for us. Each function is for `Store`."""
 
 import json
+from collections.abc import Collection
 from sqlite3 import Connection
 from typing import NamedTuple
+
+from .store import with_rows
 
 
 class Kept(NamedTuple):
@@ -20,3 +23,14 @@ def load(database: Connection, client: str) -> Kept | None:
 def save(database: Connection, client: str, kept: Kept) -> None:
     row = client, kept.owner, json.dumps(kept.filters)
     database.execute("REPLACE INTO mqtt_sessions VALUES (?, ?, ?)", row)
+
+
+def taken_among(database: Connection, client: str, digests: Collection[bytes]) -> list[bytes]:
+    """Those that belong to retained messages which have been taken."""
+    marks = ", ".join("?" * len(digests))
+    query = f"SELECT digest FROM mqtt_retained WHERE client = ? AND digest IN ({marks})"
+    return [digest for (digest,) in database.execute(query, (client, *digests))]
+
+
+def add_taken(database: Connection, client: str, digests: Collection[bytes]) -> None:
+    with_rows(database, "REPLACE INTO mqtt_retained VALUES {}", [(client, d) for d in digests])

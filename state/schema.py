@@ -174,6 +174,11 @@ CREATE TABLE mqtt_sessions (
     owner TEXT NOT NULL,
     filters TEXT NOT NULL
 ) WITHOUT ROWID;
+CREATE TABLE mqtt_retained (
+    client TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    PRIMARY KEY (client, digest)
+) WITHOUT ROWID;
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,

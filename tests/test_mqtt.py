@@ -309,7 +309,7 @@ def test_a_refused_subscription(project, version):
         plugin = next(Mosquitto.prefix.glob("usr/lib/*/mosquitto_dynamic_security.so"))
         return f"plugin {plugin}\nplugin_opt_config_file {folder}/rules.json"
 
-    with own_broker(nobody_subscribes) as mqtt, pytest.raises(Halt, match="refused the subscr.*/#"):
+    with own_broker(nobody_subscribes) as mqtt, pytest.raises(Halt, match="refused the subscr"):
         subscribe(project, mqtt.keys(mqttVersion=version))
 
 

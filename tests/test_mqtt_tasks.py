@@ -56,6 +56,16 @@ def test_each_run_takes_the_messages_that_no_earlier_one_has(project, mqtt, vers
     assert project.execute().outputs["t1"]["messagesCount"] == 0
 
 
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_short_runs_take_each_retained_message_once(project, mqtt, version):
+    for n in range(3):
+        mqtt.publish([{"n": n}], str(n), retain=True)
+    project.tasks(mqtt.keys("mqttSubscribe", mqttVersion=version, maxRecords=1))
+    taken = [each["n"] for _ in range(3) for each in payloads(project.execute())]
+    project.tasks(mqtt.keys("mqttSubscribe", mqttVersion=version))
+    assert (sorted(taken), payloads(project.execute())) == ([0, 1, 2], [])
+
+
 def test_an_attempt_keeps_what_the_last_one_acknowledged(project, mqtt):
     acknowledgements = []
 

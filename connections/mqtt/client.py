@@ -11,7 +11,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiomqtt
 from paho.mqtt.enums import MQTTErrorCode
@@ -105,12 +105,12 @@ class Client(aiomqtt.Client):
 
     async def answer(self, request: Awaitable[T]) -> T:
         """aiomqtt's own calls would go on waiting after the connection has ended."""
-        task = asyncio.ensure_future(request)
+        task: asyncio.Future[Any] = asyncio.ensure_future(request)
         try:
             await asyncio.wait([task, self._ended], return_when=asyncio.FIRST_COMPLETED)
             if not task.done():
                 self.check()
-            return task.result()
+            return cast(T, task.result())
         except aiomqtt.MqttError as error:
             raise self._failure or Outage(f"{self._broker}: {error}") from None
         finally:
@@ -200,14 +200,14 @@ class Client(aiomqtt.Client):
     # The socket
 
     def _watch(self) -> None:
-        self._socket: Any = self._client.socket()
+        self._socket = cast(socket.socket, self._client.socket())
         for option in self._socket_options:
             self._socket.setsockopt(*option)
         self._loop.add_reader(self._socket.fileno(), self._client.loop_read)
         self._misc_task = self._loop.create_task(self._keep_alive())
         self._on_socket_register_write(self._client, None, self._socket)
 
-    def _on_socket_open(self, *_: Any) -> None:  # type: ignore[override]
+    def _on_socket_open(self, *_: Any) -> None:
         """This is called in the thread that connects, so `_watch` does the work."""
 
     def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
@@ -267,7 +267,7 @@ class Client(aiomqtt.Client):
 
     # The broker's answers
 
-    def _on_connect(self, _: Any, __: Any, flags: Any, reason: Any, properties: Any = None) -> None:  # type: ignore[override]
+    def _on_connect(self, _: Any, __: Any, flags: Any, reason: Any, properties: Any = None) -> None:
         if reason.is_failure:
             hint = "; try mqttVersion: 3.1.1" if reason.value == UNSUPPORTED_VERSION else ""
             kind = Outage if reason.value in BUSY else Halt
@@ -280,7 +280,7 @@ class Client(aiomqtt.Client):
 
     def _on_disconnect(
         self, _: Any, __: Any, flags: Any, reason: Any, properties: Any = None
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         if not self._connected.done():
             hint = "check the port, TLS, the client certificate and mqttVersion"
             self._end(Outage(f"{self._broker} hung up before accepting the connection; {hint}"))
@@ -290,7 +290,7 @@ class Client(aiomqtt.Client):
         failure.taken_over = said and reason.value == TAKEN_OVER
         self._end(failure)
 
-    def _on_publish(self, client: Any, data: Any, mid: int, reason: Any, properties: Any) -> None:  # type: ignore[override]
+    def _on_publish(self, client: Any, data: Any, mid: int, reason: Any, properties: Any) -> None:
         if reason.is_failure:
             self.refusal = str(reason)
         super()._on_publish(client, data, mid, reason, properties)

@@ -1,5 +1,6 @@
 """The two packets that there is one of for each message: PUBLISH, and its acknowledgement."""
 
+import hashlib
 import struct
 from collections.abc import Iterable
 from typing import Any
@@ -27,6 +28,10 @@ class Message(msgspec.Struct, gc=False):
     topic: bytes
     payload: bytes | None
     """None if it is too large."""
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.topic + b"\0" + (self.payload or b"")).digest()[:20]
 
     def read(self, serde: str) -> tuple[dict[str, Any], str | None]:
         """Its fields for a run, and why it cannot be used, if so. It then has `payloadBytes`."""

@@ -114,15 +114,28 @@ class Session:
         await self.subscribing
 
     async def _keep(self, keep: Keep, messages: Sequence[Message]) -> None:
-        if wanted := [each for each in messages if not each.retain or self._is_news(each)]:
+        store, name = self._subscriber.store, self._subscriber.name
+        news = await self._news_among([each for each in messages if each.retain])
+        if wanted := [m for m in messages if not m.retain or news.get(m.digest) is m]:
             await keep(wanted)
+        if news:
+            await store.write(lambda database: mqtt.add_taken(database, name, news))
         if not self._settled and self._retained_are_in(messages):
             self._settled = True
             await self._save(self._known | dict.fromkeys(self._options.topic, True))
         self.client.acknowledge(messages)
 
-    def _is_news(self, retained: Message) -> bool:
-        return self._options.retained == "once" and not matches(retained.topic, self._old)
+    async def _news_among(self, retained: Sequence[Message]) -> dict[bytes, Message]:
+        """By digest. Under an old filter, one may have come live. Under a new one, it may have
+        come in a connection that ended before they were all in."""
+        if self._options.retained == "never":
+            return {}
+        news = {each.digest: each for each in retained if not matches(each.topic, self._old)}
+        if news:
+            store, name = self._subscriber.store, self._subscriber.name
+            for digest in await store.read(lambda db: mqtt.taken_among(db, name, news)):
+                del news[digest]
+        return news
 
     def _retained_are_in(self, messages: Sequence[Message]) -> bool:
         """A broker queues them when it takes a subscription, so ahead of its live messages."""

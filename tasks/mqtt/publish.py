@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ...config.errors import Failure
+from ...config.inputs import FILE_SCHEME
 from ...connections.kafka.serdes import serialize
 from ...connections.mqtt.client import Client
 from ...engine.runs.effects import taking_turns
@@ -13,7 +14,6 @@ from ...engine.runs.job import Job
 from ...engine.threads import in_thread
 from ...formats.task_rows import rows_from
 from ...state import mqtt
-from ...state.files import FILE_SCHEME
 from . import Publish
 
 AT_ONCE = 100

@@ -23,7 +23,6 @@ TICK_SECONDS = 1
 RIVAL_DROPS, RIVAL_SECONDS = 3, 60
 """Few brokers say why they hang up. One that does so this often in this time, and takes us back
 at once, is giving the session to another client."""
-RETAINED_SECONDS = 7 * 86400
 
 
 def _digest(*parts: bytes) -> bytes:
@@ -113,9 +112,7 @@ class Intake:
                     key = _digest(b"id", self._scope, message.topic, id)
                     return Idempotency(key, _digest(message.payload), now + self._rule.window)
             self._status.warn(f"a message has no '{self._rule.field}', so it could come twice")
-        # A connection that is cut during the first subscription has them sent again.
-        return self._by_content(message, now + RETAINED_SECONDS) if message.retain else None
+        return None
 
     def _by_content(self, message: Message, expires: float) -> Idempotency:
-        key = _digest(b"content", self._scope, message.topic, message.payload or b"")
-        return Idempotency(key, None, expires)
+        return Idempotency(_digest(b"content", self._scope, message.digest), None, expires)
