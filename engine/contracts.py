@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from ..state.files import Files
     from ..state.inbox import Idempotency, Inbox
     from ..state.store import Store
+    from .batch import Origin
     from .ledger import Transaction
     from .rows import Faults, Rows  # Arrow would slow down the check of every flow
     from .runs.starter import Starter
@@ -213,6 +214,10 @@ class Trigger(Plugin):
         """The other flows that it names."""
         return []
 
+    def queue_in(self, flow: Flow) -> str | None:
+        """The inbox that it reads even in a flow of tasks."""
+        return None
+
     def conditions_hold(self, variables: Mapping[str, Any]) -> bool:
         return all(isinstance(c, Condition) and c.holds(variables) for c in self.conditions)
 
@@ -385,6 +390,10 @@ class Writer(Protocol):
         A stream without a position gets the one given. With `reset`, each does.
         """
 
+    def expect(self, origin: "Origin") -> None:
+        """The records that the rows of the next `write` come from."""
+        return
+
     async def write(self, rows: "Rows", deletes: "Rows") -> Written:
         """Apply rows and deletes in the order of their records, except the bad ones.
 
@@ -438,11 +447,18 @@ class Sink(Plugin):
     guarantee: ClassVar[str]
     overlaps: ClassVar[bool] = False
     """It may be opened twice, and one writer may `write_early`."""
+    can_abort: ClassVar[bool] = True
+    """If not, each `write` lasts at once."""
 
     @property
     @abstractmethod
     def target(self) -> str:
         """What it writes to, for people. It holds no secret."""
+
+    @property
+    def promise(self) -> str:
+        """Its `guarantee`, as its own settings make it."""
+        return self.guarantee
 
     @property
     def replaces(self) -> bool:

@@ -103,8 +103,8 @@ class Supervisor:
         self._check_names()
         with suppress(HeadraceError):  # each flow reports trouble with the state itself
             await self._store.write(self._retire_triggers)
-            for (flow, _), count in (await waiting_by_flow(self._store)).items():
-                if flow not in wanted or isinstance(wanted[flow], Graph):
+            for (flow, queue), count in (await waiting_by_flow(self._store)).items():
+                if flow not in wanted or not _reads(wanted[flow], queue):
                     why = "has no pipeline to take them" if flow in wanted else "is not running"
                     log.warning("%d events wait in the inbox of '%s', which %s", count, flow, why)
 
@@ -255,6 +255,10 @@ class Supervisor:
         ending = [asyncio.create_task(self.executor.drain(seconds)), *self._ending.values()]
         _, stuck = await asyncio.wait(ending, timeout=seconds + CANCEL_SECONDS)
         return not stuck
+
+
+def _reads(plan: Loaded, queue: str) -> bool:
+    return not isinstance(plan, Graph) or any(t.queue_in(plan.flow) == queue for t in plan.triggers)
 
 
 @contextmanager
