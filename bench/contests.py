@@ -10,7 +10,19 @@ from typing import NamedTuple
 
 import servers
 
-from . import airflow, files, hooks, latency, remotes, resources, runs, streams
+from . import (
+    airflow,
+    containers,
+    files,
+    hooks,
+    latency,
+    mqtt,
+    remotes,
+    resources,
+    runs,
+    streams,
+    untidy,
+)
 from .arena import PEERS, Arena
 from .datasets import NESTED, ORDER, SPARSE, TYPED, WIDE, Dataset
 
@@ -20,6 +32,9 @@ SMALL = Dataset(ORDER, 1000)
 UPSERTS = replace(MILLION, keys=500_000)
 BIG_FILE = Dataset(ORDER, 5_000_000)
 OBJECTS = Dataset(ORDER, 10_000)
+WORKBOOK = Dataset(ORDER, 200_000)
+PACKED = {"CSV, in zstd": "csv.zst", "CSV, in zip": "zip", "Parquet": "parquet"}
+LARGE = {"CSV": "csv", "gzip": "csv.gz", "zstd": "csv.zst", "Parquet": "parquet"}
 BARE = "One bare LOAD DATA"
 ONE_LOOP, ONE_BYTEWAX = "confluent-kafka + executemany", "Bytewax"
 PYTHON_PEERS = {
@@ -163,6 +178,19 @@ CONTESTS = {
             "dlt": given(remotes.from_s3, data=OBJECTS, who="dlt-s3"),
         },
     ),
+    "xlsx": Contest(
+        "An xlsx workbook of 200,000 rows to MySQL",
+        "rows/s",
+        {
+            name: given(containers.packed_to_mysql, data=WORKBOOK, form="xlsx", who=who)
+            for name, who in {"Headrace": "headrace", "pandas + openpyxl": "openpyxl"}.items()
+        },
+    ),
+    "untidy": Contest(
+        "The same million rows to MySQL, from a clean file and an untidy one",
+        "rows/s",
+        {"Clean": untidy.clean, "Untidy": untidy.untidy},
+    ),
     "webhook": Contest(
         "Webhook requests, durably acknowledged",
         "requests/s",
@@ -171,6 +199,20 @@ CONTESTS = {
             "Headrace, with Idempotency-Key": given(hooks.requests, keyed=True),
             "aiohttp, doing nothing": given(hooks.requests, who="nothing"),
             "aiohttp + one INSERT": given(hooks.requests, who="insert"),
+        },
+    ),
+    "mqtt": Contest(
+        "MQTT messages with QoS 1 to MySQL",
+        "rows/s",
+        {
+            "Headrace": given(mqtt.to_mysql, data=Dataset(ORDER, 200_000)),
+            "Headrace, exactly once by an id": given(
+                mqtt.to_mysql, data=Dataset(ORDER, 100_000), idempotency={"field": "order_id"}
+            ),
+            "Headrace, MQTT 3.1.1": given(
+                mqtt.to_mysql, data=Dataset(ORDER, 200_000), mqttVersion="3.1.1"
+            ),
+            "paho + one INSERT": given(mqtt.to_mysql, data=Dataset(ORDER, 5000), who="paho"),
         },
     ),
     "chain": Contest(
@@ -219,6 +261,12 @@ CONTESTS = {
             "Idle again after them": given(resources.busy_memory, data=HALF, after=True),
             "Peak, 5 million records": given(resources.busy_memory, data=BIG_FILE),
             "Peak, with a stalled sink": given(resources.busy_memory, data=MILLION, stall=True),
+            **{
+                f"Peak, a 2 GB file to CSV: {name}": given(
+                    containers.large_file_memory, data=MILLION, form=form
+                )
+                for name, form in LARGE.items()
+            },
         },
     ),
     "commands": Contest(
@@ -284,6 +332,10 @@ CONTESTS = {
             "CSV, into a table that it creates": given(files.to_new_table, data=MILLION),
             "CSV, replacing an empty table": given(files.replacing, data=MILLION, full=False),
             "CSV, replacing a full table": given(files.replacing, data=MILLION, full=True),
+            **{
+                name: given(containers.packed_to_mysql, data=MILLION, form=form)
+                for name, form in PACKED.items()
+            },
             "JSON Lines": given(files.to_mysql, data=MILLION, form="jsonl"),
             "One JSON array": given(files.to_mysql, data=MILLION, form="json"),
             "http source": given(files.from_http, data=MILLION),
@@ -313,6 +365,11 @@ CONTESTS = {
                 "Python, per record": {"stage": _python("per_record")},
                 "Python, per batch": {"stage": _python("per_batch", per="batch")},
             }.items()
+        }
+        | {
+            "SQL, to Kafka": given(deliveries.to_kafka, data=MILLION),
+            "SQL, to Kafka with keys": given(deliveries.to_kafka, data=MILLION, key="order_id"),
+            "SQL, to HTTP": given(deliveries.to_http, data=MILLION),
         },
     ),
     "many": Contest(

@@ -20,7 +20,9 @@ PACKAGES = {
     "paramiko": ["paramiko==5.1.0", "pandas==3.1.2", "pyarrow", "sqlalchemy"],
     "boto3": ["boto3==1.45.11"],
     "dlt-s3": ["dlt[sqlalchemy,s3]==1.31.0"],
+    "openpyxl": ["pandas==3.1.2", "openpyxl==3.1.5", "lxml", "pyarrow", "sqlalchemy"],
     "airflow": ["apache-airflow==3.4.1"],
+    "paho": ["paho-mqtt==2.2.0", "orjson"],
     "dlt": ["dlt[sqlalchemy,parquet]==1.31.0"],
 }
 CONNECT_JARS = [

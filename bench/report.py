@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from . import ROOT, WORK
-from .contests import BARE, CONTESTS, CSV_PEERS, ONE_BYTEWAX, ONE_LOOP, PYTHON_PEERS
+from .contests import BARE, CONTESTS, CSV_PEERS, LARGE, ONE_BYTEWAX, ONE_LOOP, PYTHON_PEERS
 
 Figures = dict[str, dict[str, list[float]]]
 CHARTED = ("append", "upsert", "csv", "file", "webhook", "chain")
@@ -56,14 +56,21 @@ TARGETS = [
     Target("A CSV file on SFTP to MySQL", "sftp", "Headrace", ("paramiko + pandas",), 2),
     Target("Small S3 objects to MySQL", "s3", "Headrace", ("A boto3 loop",), 5),
     Target("Small S3 objects to MySQL", "s3", "Headrace", ("dlt",), 2),
+    Target("An xlsx workbook to MySQL", "xlsx", "Headrace", ("pandas + openpyxl",), 3),
+    Target("An untidy file", "untidy", "Untidy", ("Clean",), 0.5),
     Target(_HOOKS, "webhook", "Headrace", ("aiohttp + one INSERT",), 3),
     Target(_HOOKS, "webhook", "Headrace", ("aiohttp, doing nothing",), 0.5),
+    Target("MQTT to MySQL", "mqtt", "Headrace", ("paho + one INSERT",), 3),
     Target("p99 latency by Kafka", "latency", "By Kafka", ("A bare one-row commit",), 50),
     Target("p99 latency by webhook", "latency", "By webhook", ("A bare one-row commit",), 50),
     Target("Memory, idle", "memory", "Idle", (), 150),
     Target("Memory, at full rate", "memory", "Peak, 500,000 records", (), 400),
     Target("Memory, at ten times the input", "memory", "Peak, 5 million records", (), 400),
     Target("Memory, with a stalled sink", "memory", "Peak, with a stalled sink", (), 400),
+    *(
+        Target(f"Memory, on 2 GB of {name}", "memory", f"Peak, a 2 GB file to CSV: {name}", (), 400)
+        for name in LARGE
+    ),
     Target("Start to ready", "commands", "serve, until ready", (), 1.5),
     Target("`headrace check`", "commands", "check", (), 0.5),
     Target("Ten Python tasks in a chain", "chain", "Headrace, Python functions", _AIRFLOW, 100),
