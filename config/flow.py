@@ -23,14 +23,18 @@ class ColumnRule(Model):
     """Take the value from this field, or from inside one: `ship.city`, `lines[0].sku`."""
     round: bool = False
     """Round surplus digits, half away from zero. Otherwise they make a dead letter."""
-    unit: Literal["s", "ms", "us", "ns", "days"] | None = None
-    """The value is a number of these since 1970."""
+    unit: Literal["s", "ms", "us", "ns", "days", "excel"] | None = None
+    """The value is a number of these since 1970, or a spreadsheet's serial date."""
     format: str | None = None
     """How a date or timestamp is spelled, for `strptime`: `%d/%m/%Y`."""
     timezone: TimeZone | None = None
     """The zone of timestamps that name none."""
     decimal_mark: Literal[".", ","] | None = None
-    """The decimal mark of numbers. The other of the two may then group thousands."""
+    """The decimal mark of numbers. The other of the two may then group thousands. By default
+    the value or its file has to show it."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether the day or the month comes first in `03/04/2026`. By default the value or its file
+    has to show it."""
     encoding: Literal["base64", "hex"] | None = None
     """How bytes are spelled: those of binary, or a decimal's unscaled bytes as Kafka Connect sends
     them."""
@@ -46,6 +50,7 @@ class ColumnRule(Model):
         for key, kinds in [
             ("unit", temporal),
             ("format", temporal),
+            ("date_order", temporal),
             ("timezone", temporal[1:]),
             ("decimal_mark", ("integer", "decimal", "double")),
             ("encoding", ("decimal", "binary")),

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .errors import suggest
 
@@ -23,6 +23,22 @@ Kind = Literal[
     "timestamptz",
 ]
 NUMERIC = frozenset({"number", "integer", "decimal", "double"})
+
+DecimalMark = Literal["", ".", ",", "?"]
+"""Empty if nothing is known. With `?`, even `1.234` is in doubt."""
+DateOrder = Literal["", "dmy", "mdy"]
+
+
+class Style(NamedTuple):
+    """How a column of text spells numbers and dates, as its file shows or the flow declares."""
+
+    decimal_mark: DecimalMark = ""
+    date_order: DateOrder = ""
+    holds: Literal["", "numbers", "dates"] = ""
+    """Set if its values are these, and not plainly spelled."""
+
+
+NO_STYLE = Style()
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +62,7 @@ class ColumnType:
     choices: tuple[str, ...] | None = None
     float_numbers: bool = False
     """JSON whose fractions are stored as binary floats."""
+    style: Style = NO_STYLE
 
     def __str__(self) -> str:
         return self.name or self.kind

@@ -148,6 +148,8 @@ class Batch:
                     f".{index - bisect_left(numbers, record)}",
                 )
             replay["header"] = source.header
+            if styles := _styles(rows if is_part else source):
+                replay["styles"] = styles
             letters.append(self._letter(stage, record, suffix, faults[index], replay))
         return replace(self, letters=[*self.letters, *letters], dead=self.dead | set(records))
 
@@ -183,6 +185,11 @@ class Batch:
             raw,
             orjson.dumps(replay),
         )
+
+
+def _styles(rows: Rows) -> dict[str, list[str]]:
+    """A row that is replayed alone is still read as its file showed."""
+    return {name: [*each.type.style] for name, each in rows.columns.items() if any(each.type.style)}
 
 
 def _freeze(rows: Rows, indices: pa.Array) -> list[list[tuple[str, str, str | None]]]:

@@ -11,8 +11,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..config.types import ColumnType
-from . import cells, numbers, times
+from ..config.types import NUMERIC, ColumnType, Style
+from . import cells, numbers, spellings, times
 from .cells import shown
 from .rows import PLAIN_NUMBER, Column
 
@@ -20,9 +20,6 @@ Problems = dict[int, str]
 Conformed = tuple[pa.Array, Problems]
 """The values as the type spells them, with null for each one that has a problem."""
 
-TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "0"), False
-)
 FLAG_LIMIT = 255
 """MySQL has no boolean: TINYINT and BIT(1) stand in for one."""
 LONG_NUMBER = r"(?:^|[:,\[\s])-?(?:[0-9][0-9.]{15}|[0-9.]+[eE][-+]?[0-9]{3})"
@@ -41,8 +38,35 @@ def conform(column: Column, target: ColumnType, rounding: bool = False) -> Confo
     if target.kind == "json":
         values, more = _json(column, values, target)
     else:
-        values, more = _BY_KIND[target.kind](values, target, rounding)
+        values, more = _fit(values, column.type.style, target, rounding)
     return values, problems | more
+
+
+def _fit(values: pa.Array, style: Style, target: ColumnType, rounding: bool) -> Conformed:
+    plain, doubts = plainly(values, style, target)
+    if len(doubts) + values.null_count == len(values):
+        return plain, doubts
+    fitted, problems = _BY_KIND[target.kind](plain, target, rounding)
+    if problems and plain is not values:  # a message quotes the value as it came
+        chosen = cells.integers(problems)
+        pairs = zip(plain.take(chosen).to_pylist(), values.take(chosen).to_pylist(), strict=True)
+        problems = {
+            index: reason.replace(shown(respelled), shown(given), 1)
+            for (index, reason), (respelled, given) in zip(problems.items(), pairs, strict=True)
+        }
+    return fitted, problems | doubts
+
+
+def plainly(values: pa.Array, style: Style, target: ColumnType) -> Conformed:
+    """From people's spellings of this type's values to the plain one."""
+    doubts: Problems = {}
+    if target.kind in NUMERIC:
+        values, doubts = spellings.plain_numbers(values, style.decimal_mark)
+    elif target.kind in ("date", "timestamp", "timestamptz"):
+        values, doubts = spellings.plain_moments(values, style.date_order)
+    elif target.kind == "time":
+        values = spellings.plain_times(values)
+    return cells.patch(values, dict.fromkeys(doubts)), doubts
 
 
 def convert(
@@ -71,34 +95,22 @@ def _from_hex(value: str) -> str:
         raise ValueError("the bytes are not UTF-8 text") from None
 
 
-def _truth(value: str) -> bool:
-    if value.lower() not in TRUTH:
-        raise ValueError(f"{shown(value)} is not true or false")
-    return TRUTH[value.lower()]
-
-
 def _boolean(values: pa.Array, target: ColumnType, rounding: bool) -> Conformed:
-    unusual = cells.mismatches(values, "true|false")
-    return convert(values, unusual, unless_blank(lambda value: str(_truth(value)).lower()))
+    def refuse(value: str) -> str:
+        raise ValueError(f"{shown(value)} is not true or false")
+
+    values = spellings.plain_truths(values, "true", "false")
+    return convert(values, cells.mismatches(values, "true|false"), unless_blank(refuse))
 
 
 def _integer(values: pa.Array, target: ColumnType, rounding: bool) -> Conformed:
-    is_flag = target.high <= FLAG_LIMIT
-    if is_flag and cells.characters_in(values, "tf"):
-        for word, digit in (("true", "1"), ("false", "0")):
-            values = pc.if_else(pc.equal(values, cells.text(word)), cells.text(digit), values)
+    if target.high <= FLAG_LIMIT:
+        values = spellings.plain_truths(values, "1", "0")
     if _all_in_range(values, target):
         return values, {}
-
-    def read(value: str) -> str:
-        if is_flag and value.lower() in TRUTH:
-            return str(int(_truth(value)))
-        return numbers.fit(value, target, rounding)
-
     safe_digits = 0 if target.low > 0 else len(str(target.high)) - 1
-    return convert(
-        values, cells.mismatches(values, _usual(target, safe_digits)), unless_blank(read)
-    )
+    unusual = cells.mismatches(values, _usual(target, safe_digits))
+    return convert(values, unusual, unless_blank(lambda v: numbers.fit(v, target, rounding)))
 
 
 def _decimal(values: pa.Array, target: ColumnType, rounding: bool) -> Conformed:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..config.flow import ColumnRule
-from ..config.types import BINARY, NUMERIC, TEXT, ColumnType
+from ..config.types import BINARY, NUMERIC, TEXT, ColumnType, Style
 from . import cells, numbers, times
-from .conform import Problems, conform, convert, unless_blank
+from .conform import Problems, conform, convert, plainly, unless_blank
 from .native import from_arrow, to_arrow
 from .paths import follow, parse_path
 from .rows import Column, Fault, Faults, Rows, find_name, fold
@@ -69,11 +69,14 @@ def _find(path: str, rows: Rows) -> tuple[str | None, Column | None]:
 
 def _to_type(column: Column, rule: ColumnRule, target: ColumnType) -> tuple[Column, Problems]:
     problems: Problems = {}
-    if rule.encoding or rule.decimal_mark or rule.unit or rule.format or rule.timezone:
+    marks = rule.decimal_mark or rule.date_order
+    if marks or rule.encoding or rule.unit or rule.format or rule.timezone:
         column, problems = _respell(column, rule, target)
     values, more = conform(column, target, rule.round)
     if target.kind == "decimal":  # every value gets all its decimal places
         values = from_arrow(to_arrow(values, target)).values
+    elif target.kind == "text":  # a table may still want a number of it
+        target = replace(target, style=column.type.style)
     return Column(values, target, column.absent), problems | more
 
 
@@ -87,6 +90,13 @@ def _respell(column: Column, rule: ColumnRule, target: ColumnType) -> tuple[Colu
     if target.kind == "binary":
         text, more = convert(text, cells.select(text, chosen), lambda v: _decode(v, rule).hex())
         return Column(text, BINARY, column.absent), problems | more
+    if not (rule.encoding or rule.unit or rule.format):
+        style = Style(rule.decimal_mark or "", rule.date_order or column.type.style.date_order)
+        plain, doubts = plainly(pc.if_else(chosen, text, cells.text(None)), style, target)
+        text, problems = pc.if_else(chosen, plain, text), problems | doubts
+        if not rule.timezone:
+            return Column(text, TEXT, column.absent), problems
+        chosen = text.is_valid()
     read = unless_blank(lambda value: _read(value, rule, target))
     text, more = convert(text, cells.select(text, chosen), read)
     return Column(text, TEXT, column.absent), problems | more
@@ -107,8 +117,6 @@ def _read(value: str, rule: ColumnRule, target: ColumnType) -> str:
             raise ValueError(f"{cells.shown(value)} is out of range for {target}")
         unscaled = Decimal(int.from_bytes(data, signed=True))
         return format(unscaled.scaleb(-target.scale, numbers.EXACT), "f")
-    if rule.decimal_mark:
-        return numbers.without_grouping(value, rule.decimal_mark)
     if rule.unit:
         seconds = times.from_unit(value, rule.unit)
     else:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..config import types
 from ..config.types import ColumnType
-from . import cells, numbers, times
+from . import cells, numbers, spellings, times
 from .conform import LONG_NUMBER, STRING_OR_NUMBER, conform, is_inexact, parse_moments
 from .native import to_arrow
 from .rows import PLAIN_NUMBER, Column, Fault, Faults, Rows
@@ -103,6 +103,27 @@ def own_ranks(column: Column, want: Want) -> Ranked:
         return Ranked(column.as_text(), TEXT, {})
     if kind in _DECLARED:
         return Ranked(column.values, _DECLARED[kind], {})
+    column, doubts = plainly(column, want)
+    values, ranks, problems = _rank_plain(column, want)
+    return Ranked(values, ranks, problems | doubts)
+
+
+def plainly(column: Column, want: Want) -> tuple[Column, dict[int, str]]:
+    """A file's spellings of what is wanted as the plain one, with null for those in doubt."""
+    if column.type.kind != "untyped" or want in ("text", "json"):
+        return column, {}
+    mark, order, holds = column.type.style
+    if want == "any" or (want == "number" and holds == "dates"):  # days can be added to a date
+        tidy, doubts = spellings.tidied(column)
+        values = tidy.values
+    elif want == "number":
+        values, doubts = spellings.plain_numbers(column.values, mark)
+    else:
+        values, doubts = spellings.plain_moments(column.values, order)
+    return Column(cells.patch(values, dict.fromkeys(doubts)), types.UNTYPED, column.absent), doubts
+
+
+def _rank_plain(column: Column, want: Want) -> Ranked:
     values = column.as_text()
     ranks = pc.if_else(values.is_valid(), _rank(TEXT), _rank(UNKNOWN))
     if want == "any":
@@ -220,6 +241,8 @@ def _running_ranks(column: Column, want: Want, highest: int) -> tuple[Ranked, in
 def _all_fit(column: Column, want: Want, rank: int) -> bool:
     """The quick test for the usual batch: numbers, and none finer than those before."""
     if rank < INTEGER or column.type.kind not in (*_EXACT_NUMBERS, "untyped"):
+        return False
+    if column.type.style.decimal_mark in (",", "?") and cells.characters_in(column.values, "."):
         return False
     usual = cells.matches(column.values, _usual_number(rank - INTEGER))
     return want in ("any", "number") and not usual.false_count

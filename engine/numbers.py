@@ -16,9 +16,7 @@ HOW_TO_ROUND = "to round it, declare it under columns with round: true"
 def parse(value: str) -> Decimal:
     if len(value) <= 10_000 and SPELLING.fullmatch(value):
         return Decimal(value)
-    has_comma = re.fullmatch(r"-?[\d.,]+", value) and "," in value
-    hint = "; declare its decimalMark under columns" if has_comma else ""
-    raise ValueError(f"{shown(value)} is not a number{hint}")
+    raise ValueError(f"{shown(value)} is not a number")
 
 
 def to_scale(number: Decimal, scale: int) -> Decimal:
@@ -64,11 +62,3 @@ def fit(value: str, target: ColumnType, rounding: bool) -> str:
     if not in_range:
         raise ValueError(f"{shown(value)} is out of range for {target}")
     return plain(rounded)
-
-
-def without_grouping(value: str, decimal_mark: str) -> str:
-    group = re.escape("." if decimal_mark == "," else ",") + " '\u00a0\u202f"
-    grouped = rf"[-+]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d+)({re.escape(decimal_mark)}\d+)?"
-    if not re.fullmatch(grouped, value):
-        raise ValueError(f"{shown(value)} is not a number with the decimal mark '{decimal_mark}'")
-    return re.sub(f"[{group}]", "", value).replace(",", ".")

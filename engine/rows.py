@@ -20,6 +20,7 @@ MAX_COLUMNS = 4096
 JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 PLAIN_NUMBER = r"0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+"
 """Untyped text that is safe to take for a number: not 007, +49 or 12E3."""
+POINT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
 SOLE_KEY = ""
 """The column of a deleted key that is a bare value: it fills a sink's one key column."""
 
@@ -76,10 +77,17 @@ class Column:
         kind = self.type.kind
         if kind in ("untyped", "double"):  # a double may be inf or nan
             bare = cells.matches(self.values, JSON_NUMBER if kind == "double" else PLAIN_NUMBER)
+            if (false_points := self.false_points()) is not None:
+                bare = pc.and_not(bare, false_points)
             return pc.if_else(bare, self.values, cells.quote(self.values))
         if kind in NUMERIC or kind in ("json", "boolean", "null"):
             return self.values
         return cells.quote(self.values)
+
+    def false_points(self) -> pa.Array | None:
+        """The cells whose point may be no decimal mark, if their file gives cause to think so."""
+        pattern = {",": r".*\..*", "?": POINT_OR_THOUSANDS}.get(self.type.style.decimal_mark)
+        return cells.matches(self.values, pattern) if pattern else None
 
     def take(self, indices: pa.Array) -> "Column":
         return self._each(lambda array: array.take(indices))

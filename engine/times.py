@@ -16,9 +16,10 @@ ZONE = rf"(?:Z|[-+]{HOUR}:?[0-5]\d)"
 
 EPOCH = datetime(1970, 1, 1)
 SECONDS_PER = {"days": "86400", "s": "1", "ms": "1e-3", "us": "1e-6", "ns": "1e-9"}
+EXCEL_FIRST_SURE_DAY, EXCEL_1970 = 61, 25569
 YEAR_FIRST = re.compile(
     r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
-    r"(?:[Tt ](\d\d?):(\d\d)(?::(\d\d)([.,]\d{1,20})?)? ?([Zz]|UTC|[-+]\d\d(?::?[0-5]\d)?)?)?",
+    r"(?:[Tt ](\d\d?):(\d\d)(?::(\d\d)([.,]\d{1,20})?)? ?([Zz]|UTC|GMT|[-+]\d\d(?::?[0-5]\d)?)?)?",
     re.ASCII,
 )
 DURATION = re.compile(r"(-?)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d{1,20})?))?", re.ASCII)
@@ -28,12 +29,13 @@ def seconds_since_1970(value: str, zone: str | None = None) -> Decimal:
     """A time with no zone is taken in `zone`, else as it stands."""
     if not (parts := YEAR_FIRST.fullmatch(value)):
         missing = "unit" if numbers.SPELLING.fullmatch(value) else "format"
+        hint = ", which is excel if a spreadsheet wrote it" * bool(re.match(r"\d{5}(\.|$)", value))
         raise ValueError(
             f"{shown(value)} is not a date like 2025-06-01 or 2025-06-01T23:30:00Z; "
-            f"declare its {missing} under columns"
+            f"declare its {missing} under columns{hint}"
         )
     year, month, day, hour, minute, second = (int(part or 0) for part in parts.groups()[:6])
-    offset = (parts[8] or "").upper().replace("UTC", "Z")
+    offset = (parts[8] or "").upper().replace("UTC", "Z").replace("GMT", "Z")
     try:
         moment = datetime.fromisoformat(
             f"{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{offset}"
@@ -94,6 +96,10 @@ def from_unit(value: str, unit: str) -> Decimal:
     number = numbers.parse(value)
     if abs(number) > 10**21:
         raise ValueError(f"{shown(value)} is out of range for a time")
+    if unit == "excel":
+        if number < EXCEL_FIRST_SURE_DAY:
+            raise ValueError(f"{shown(value)} is before March 1900, where spreadsheets disagree")
+        number, unit = numbers.EXACT.subtract(number, EXCEL_1970), "days"
     return numbers.EXACT.multiply(number, Decimal(SECONDS_PER[unit]))
 
 

@@ -1,14 +1,14 @@
 """CSV records as text columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..config.types import UNTYPED
+from ..config.types import UNTYPED, ColumnType, Style
 from ..engine import cells
 from ..engine.rows import NO_ROWS, Column, Fault, Faults, Rows
 from . import formulas
@@ -23,6 +23,10 @@ class CsvDecoder:
     null_marker: str = ""
     guarded: bool = False
     """We wrote the file, and prefixed its formulas."""
+    styles: tuple[Style, ...] = ()
+    """How each column spells numbers and dates, where the file shows it."""
+    header_line: int | None = field(default=None, compare=False)
+    """Where the header is in its file, if it is there."""
 
     @property
     def recipe(self) -> Mapping[str, str]:
@@ -48,10 +52,14 @@ class CsvDecoder:
             faults.update(dict.fromkeys(broken, Fault("not UTF-8 text; set the encoding", name)))
             values = formulas.unguard(values) if self.guarded else values
             if name:
-                columns[name] = Column(values, UNTYPED)
+                columns[name] = Column(values, self._type_of(number))
             else:
-                columns[self._made_up_name(number)] = _where_filled(values)
+                columns[self._made_up_name(number)] = _where_filled(values, self._type_of(number))
         return Rows.of(columns, len(records), header=True).without(faults), faults
+
+    def _type_of(self, number: int) -> ColumnType:
+        style = self.styles[number - 1] if self.styles else UNTYPED.style
+        return replace(UNTYPED, style=style) if any(style) else UNTYPED
 
     def _made_up_name(self, number: int) -> str:
         name = f"column{number}"
@@ -114,7 +122,7 @@ class CsvDecoder:
         return Fault(f"the row has {count} fields, but the header has {width}")
 
 
-def _where_filled(values: pa.Array) -> Column:
+def _where_filled(values: pa.Array, column_type: ColumnType) -> Column:
     """A column without a name is often just a separator at the end of each line."""
     empty = pc.equal(values, cells.text("")).fill_null(True)
-    return Column(pc.if_else(empty, cells.text(None), values), UNTYPED, empty)
+    return Column(pc.if_else(empty, cells.text(None), values), column_type, empty)

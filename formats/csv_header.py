@@ -19,22 +19,24 @@ SAMPLE_BYTES = 1 << 18
 SAMPLE_ROWS = 30
 EXCEL_HINT = re.compile(rb'"?sep=([^\w"\r\n\x80-\xff])"?[ \t]*(?:\r\n?|\n)', re.IGNORECASE)
 
+FIGURE = re.compile(r"[-+(\u2212]?\d[\d\s.,:/'TZ+)-]*")
+"""A number, a date or a time, loosely: a value rather than a name."""
+
 
 class Header(NamedTuple):
     names: tuple[str, ...]
     separator: str
     lines: int
     """How many lines come before the first record, beyond `skipRows`."""
+    line: int | None = None
+    """Where the names are, if the file has them."""
 
 
 class _Row(NamedTuple):
     line: int
     last_line: int
     fields: list[str]
-
-    @property
-    def filled(self) -> set[int]:
-        return {index for index, field in enumerate(self.fields) if field.strip()}
+    filled: set[int]
 
 
 class _Sample:
@@ -68,7 +70,9 @@ def _rows(start: bytes, separator: str, line: int) -> Iterator[_Row]:
     for records, numbers in split_records(iter([start]), separator, line):
         for record, number in zip(records, numbers, strict=True):
             last_line = number + max(0, len(record.splitlines()) - 1)
-            yield _Row(number, last_line, split_fields(record, separator))
+            fields = split_fields(record, separator)
+            filled = {index for index, field in enumerate(fields) if field.strip()}
+            yield _Row(number, last_line, fields, filled)
 
 
 def find_header(start: bytes, options: ReadOptions, default: str) -> Header | None:
@@ -98,7 +102,7 @@ def find_header(start: bytes, options: ReadOptions, default: str) -> Header | No
     if not separator and _is_padded(row.fields):
         sample = _Sample(start, f"{sample.separator} ", line)
         row = next((each for each in sample.rows if each.line == row.line), row)
-    return Header(_names(row), sample.separator, row.last_line - skipped)
+    return Header(_names(row), sample.separator, row.last_line - skipped, row.line)
 
 
 def own_header(start: bytes, options: ReadOptions, dialect: Dialect) -> Header:
@@ -144,11 +148,8 @@ def _best_sample(start: bytes, default: str, line: int, guessing: bool) -> _Samp
 
 
 def _header_row(rows: Sequence[_Row]) -> _Row:
-    """The first row, or the one after a title: rows of one cell, and then an empty row."""
-    first = next((index for index, row in enumerate(rows) if len(row.filled) > 1), 0)
-    if first and rows[first].line > rows[first - 1].last_line + 1:
-        rows = rows[first:]
-    header, *below = rows
+    """The first row, or the one after a title."""
+    header, *below = rows[_title_rows(rows) :]
     named = header.filled | {0}  # an index column often has no name
     wider = [row for row in below if row.filled - named]
     if len(wider) > max(1, len(below) / 2):
@@ -159,6 +160,40 @@ def _header_row(rows: Sequence[_Row]) -> _Row:
             f"header is on line {wider[0].line}",
         )
     return header
+
+
+def _title_rows(rows: Sequence[_Row]) -> int:
+    """Rows of one cell and then an empty row, or any narrower rows above what is surely a
+    header."""
+    first = next((index for index, row in enumerate(rows) if len(row.filled) > 1), 0)
+    if not first or rows[first].line == rows[first - 1].last_line + 1:
+        first = 0
+    widest = max(len(row.filled) for row in rows)
+    if not any(row.filled - rows[first].filled - {0} for row in rows[first + 1 :]):
+        return first
+    for index, row in enumerate(rows[first:], first):
+        if _names_figures(row, rows[index + 1 :]):
+            return index
+        if len(row.filled) == widest:
+            break
+    return first
+
+
+def _names_figures(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether it has a name for each column, and one of those has mostly figures under its name."""
+    names = [row.fields[index].strip() for index in row.filled]
+    if len(set(names)) < max(2, len(names)) or any(map(FIGURE.fullmatch, names)):
+        return False
+    named = row.filled | {0}
+    fitting = [each for each in below if each.filled <= named and len(each.filled) > 1]
+    columns = (
+        [each.fields[index].strip() for each in fitting if index in each.filled]
+        for index in row.filled
+    )
+    mostly_figures = (
+        2 * sum(map(bool, map(FIGURE.fullmatch, each))) > len(each) for each in columns
+    )
+    return 2 * len(fitting) > len(below) and any(mostly_figures)
 
 
 def _is_padded(fields: Sequence[str]) -> bool:

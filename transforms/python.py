@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import sys
 import traceback
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from ..engine import cells, inference, native
 from ..engine.contracts import BadData, Context, Inference, Transform, Transformer
 from ..engine.inference import Group, Ranking
 from ..engine.rows import Fault, Faults, Rows, fold
+from ..engine.spellings import tidied
 from ..engine.threads import in_thread
 
 ORIGIN = "_origin"
@@ -109,21 +111,30 @@ class _Caller(Transformer):
     ranks: dict[str, int]
     text_fields: set[str]
 
-    def _with_text(self, rows: Rows) -> Rows:
-        """A CSV cell is not taken for a number where the flow or a table holds it as text."""
-        columns = {
-            name: replace(column, type=TEXT)
-            if column.type.kind == "untyped" and fold(name) in self.text_fields
-            else column
-            for name, column in rows.columns.items()
-        }
-        return replace(rows, columns=columns)
+    def apply(self, rows: Rows) -> tuple[Rows, Faults]:
+        """A CSV cell is a plainly spelled value, or text where the flow or a table holds it so."""
+        columns, doubts = {}, Faults()
+        for name, column in rows.columns.items():
+            if column.type.kind == "untyped" and fold(name) in self.text_fields:
+                columns[name] = replace(column, type=TEXT)
+            else:
+                columns[name], problems = tidied(column)
+                doubts |= {index: Fault(reason, name) for index, reason in problems.items()}
+        kept = replace(rows, columns=columns).without(doubts)
+        result, faults = self._apply(kept) if len(kept) else (kept, {})
+        if doubts:
+            places = [index for index in range(len(rows)) if index not in doubts]
+            faults = {places[index]: fault for index, fault in faults.items()} | doubts
+        return result, faults
+
+    @abstractmethod
+    def _apply(self, rows: Rows) -> tuple[Rows, Faults]: ...
 
 
 class _PerRecord(_Caller):
-    def apply(self, rows: Rows) -> tuple[Rows, Faults]:
+    def _apply(self, rows: Rows) -> tuple[Rows, Faults]:
         try:
-            records = native.to_records(self._with_text(rows))
+            records = native.to_records(rows)
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise BadData(f"the record has no Python form: {error}") from None
         results, origins, faults = self._call(records)
@@ -172,9 +183,9 @@ def _as_records(result: Any) -> list[Mapping[str, Any]]:
 
 
 class _PerBatch(_Caller):
-    def apply(self, rows: Rows) -> tuple[Rows, Faults]:
+    def _apply(self, rows: Rows) -> tuple[Rows, Faults]:
         ranking = Ranking(rows, self.ranks)
-        for name, column in self._with_text(rows).columns.items():
+        for name, column in rows.columns.items():
             if column.type.kind in inference.INFERRED_KINDS:
                 ranking.add(name, name, column, "any")
         try:

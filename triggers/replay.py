@@ -35,7 +35,7 @@ def _type_of(kind: types.Kind) -> ColumnType:
 class _Thawing:
     """Each record is a letter's stored fields, and its raw bytes."""
 
-    kinds: tuple[tuple[str, types.Kind], ...]
+    columns: tuple[tuple[str, ColumnType], ...]
     header: bool
 
     @property
@@ -44,8 +44,8 @@ class _Thawing:
 
     def decode(self, records: Sequence[Any]) -> tuple[Rows, Faults]:
         columns = {
-            name: Column(cells.texts(fields[number][2] for fields, _ in records), _type_of(kind))
-            for number, (name, kind) in enumerate(self.kinds)
+            name: Column(cells.texts(fields[number][2] for fields, _ in records), column_type)
+            for number, (name, column_type) in enumerate(self.columns)
         }
         return Rows.of(columns, len(records), self.header), {}
 
@@ -73,9 +73,12 @@ def _unpack(
     for offset, event in enumerate(events, start):
         letter = orjson.loads(event.metadata or b"")
         fields: Fields = letter["row"]
-        thawing = _Thawing(
-            tuple((name, kind) for name, kind, _ in fields), letter.get("header", False)
+        styles = letter.get("styles", {})
+        columns = tuple(
+            (name, replace(_type_of(kind), style=types.Style(*styles.get(name, ()))))
+            for name, kind, _ in fields
         )
+        thawing = _Thawing(columns, letter.get("header", False))
         messages = Messages(
             stream,
             Position(offset),
@@ -114,6 +117,8 @@ def _decode_again(
     kind = options.format or stored.format or "json"
 
     def split(_: int, body: bytes) -> tuple[Decoder, list[bytes]]:
+        if header and kind in ("xlsx", "parquet"):
+            raise Unreadable(1, "a cell of the row has no value; mend the file, and send it again")
         decoder, records = read_document(body, kind, options)
         if not records:
             raise Unreadable(1, "there is no record")

@@ -18,6 +18,7 @@ from ...engine.contracts import BadData, Context, Inference, Transformer
 from ...engine.inference import Want
 from ...engine.native import from_arrow, to_arrow
 from ...engine.rows import Column, Fault, Rows, fold
+from ...engine.spellings import tidied
 from . import fields
 from .database import connect, first_line
 from .statement import Reading, Statement
@@ -26,6 +27,7 @@ from .syntax import INPUT, RECORD, identifier
 UNKNOWN_NAME = re.compile(r'(?:Referenced (?:column|table)|column named|Column) "([^"]+)"')
 NESTED = {"list", "array", "struct", "map", "union", "variant", "tuple"}
 EXOTIC = {"interval", "bignum", "bit", "uhugeint", "time with time zone", "uuid"}
+CAST_WANTS: tuple[Want, ...] = ("number", "time", "any")
 NULL_GUESSES = (inference.UNKNOWN, inference.TEXT, inference.INTEGER, inference.TIMESTAMP)
 """A field with no value so far has no type, and some functions need one."""
 
@@ -98,11 +100,30 @@ class Query(Transformer):
     ) -> Iterator[tuple[Reading, Column, Want, list[int] | None]]:
         """Each way in which the query reads these columns, with the cells that it reads."""
         entries = filter(None, (self._entry(table, name) for name in columns))
-        readings = {each.key: each for each in [*entries, *self._statement.readings(table)]}
+        casts = self._statement.readings(table)
+        readings = {each.key: each for each in [*entries, *casts]}
         for reading in readings.values():
             if column := fields.find(reading.field, columns):
                 column, owners = fields.dig(column, reading.path[1:])
+                if reading.key not in {each.key for each in casts}:
+                    column = self._for_casts(table, reading.field, column) or column
                 yield reading, column, self._want(reading, column), owners
+
+    def _for_casts(self, table: str, field: str, column: Column) -> Column | None:
+        """DuckDB casts only plain spellings, and would take a German `1.200` for 1.2."""
+        readings = (each for each in self._statement.readings(table) if each.path == (field,))
+        wants = {self._want(each, column) for each in readings}
+        want = next((each for each in CAST_WANTS if each in wants), None)
+        return want and inference.plainly(column, want)[0]
+
+    def _for_table(self, table: str, name: str, column: Column) -> Column:
+        """How a file spelled a value is not known once it is in a table, so it goes in plain."""
+        if cast := self._for_casts(table, name.lower(), column):
+            return cast
+        return column if self._keeps_spelling(name) else tidied(column)[0]
+
+    def _keeps_spelling(self, name: str) -> bool:
+        return fold(name) in self._text_fields or self._statement.reads_spelling(name.lower())
 
     def _want(self, reading: Reading, column: Column) -> Want:
         held_as_text = column.type.kind == "untyped" and fold(reading.name) in self._text_fields
@@ -110,10 +131,17 @@ class Query(Transformer):
 
     def _faults(self, table: str, rows: Rows) -> dict[int, Fault]:
         """The rows with a value that is not the number or the time that the query needs."""
-        return {
+        unread = {
+            index: Fault(reason, name)
+            for name, column in rows.columns.items()
+            # Or 1.234 would pass for a plain number.
+            if column.type.style.decimal_mark == "?" and not self._keeps_spelling(name)
+            for index, reason in tidied(column)[1].items()
+        }
+        return unread | {
             owners[index] if owners else index: Fault(reason, reading.name)
             for reading, column, want, owners in self._read(table, rows.columns)
-            if want in ("number", "time")
+            if want in ("number", "time") or any(column.type.style)
             for index, reason in inference.own_ranks(column, want).problems.items()
         }
 
@@ -122,7 +150,7 @@ class Query(Transformer):
         survey = Survey()
         for rows in read():
             for name, column in rows.columns.items():
-                survey.types[name].add(column.type)
+                survey.types[name].add(self._for_table(table, name, column).type)
             for reading, column, want, _ in self._read(table, rows.columns):
                 survey.ranks[reading.key].update(inference.own_ranks(column, want).distinct_ranks())
         command = f"CREATE OR REPLACE TEMP TABLE {identifier(table)} AS"
@@ -139,6 +167,7 @@ class Query(Transformer):
         return survey
 
     def _convert(self, table: str, name: str, column: Column, survey: Survey) -> pa.Array:
+        column = self._for_table(table, name, column)
         if entry := self._entry(table, name):
             rank = survey.rank(entry.key) or rank_of_null(entry.want, inference.UNKNOWN)
             want = "text" if rank == inference.TEXT else entry.want

@@ -96,6 +96,13 @@ class Statement:
         found = self._entries.get((table, field)) or self._entries.get((None, field))
         return found or ("any" if self.usage.uses_all or field in self.usage.used else None)
 
+    def reads_spelling(self, field: str) -> bool:
+        """Whether the query works on the field as text."""
+        return field in self.usage.join_keys or any(
+            each.mention.value.field == field and each.use not in (None, "any", "number", "time")
+            for each in self.usage.references
+        )
+
     def readings(self, table: str) -> list[Reading]:
         """Those whose ranks `sql` will ask for."""
         every = dict.fromkeys(reading for cast in self._casts for reading in cast.readings)

@@ -70,7 +70,9 @@ def infer(column: Column) -> Inferred:
     if kind in ("number", "integer", "decimal"):
         return _numbers(values, as_text=False)
     if kind == "untyped" and _all_match(values, RECOVERABLE_NUMBER):
-        return _numbers(values, as_text=True)
+        false_points = column.false_points()
+        if false_points is None or not false_points.true_count:
+            return _numbers(values, as_text=True)
     if kind == "untyped" and _all_match(values, "true|false"):
         return Inferred(types.BOOLEAN)
     if kind in ("text", "untyped") and _all_dates(values):
