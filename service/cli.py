@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import date, datetime
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from .project import Project
 
 FAILED, INVALID = 1, 2
+READER_OPTIONS = (
+    *("format", "encoding", "separator", "header", "skipRows", "nullMarker"),
+    *("sheet", "members", "records"),
+)
 
 Parser = argparse.ArgumentParser
 Handler = Callable[[argparse.Namespace], int]
@@ -198,6 +203,15 @@ def _add_positions(commands: Any) -> None:
         command.add_argument("--sink", help="only this sink")
 
 
+def _add_preview(commands: Any) -> None:
+    preview = _add_command(commands, "preview", _preview, "show how a file would be read")
+    preview.add_argument("file", type=Path)
+    preview.add_argument("--rows", type=_count, default=10, metavar="N", help="default: 10")
+    add = preview.add_argument_group("reader options, as a flow has them").add_argument
+    for name in READER_OPTIONS:
+        add("--" + re.sub("[A-Z]", lambda letter: f"-{letter[0].lower()}", name), dest=name)
+
+
 def build_parser() -> Parser:
     parser = Parser(
         prog="headrace",
@@ -225,6 +239,7 @@ def build_parser() -> Parser:
     init = _add_command(commands, "init", _init, "start a project")
     init.add_argument("folder", nargs="?", type=Path)
     _add_command(commands, "schema", _schema, "print the JSON Schema of a flow, for editors")
+    _add_preview(commands)
     _add_executions(commands)
     _add_schedules(commands)
     _add_dead_letters(commands)
@@ -249,6 +264,14 @@ def _init(arguments: argparse.Namespace) -> int:
     from .scaffold import init
 
     return init(arguments.folder or arguments.project)
+
+
+def _preview(arguments: argparse.Namespace) -> int:
+    from .preview import preview
+
+    given = {name: vars(arguments)[name] for name in READER_OPTIONS}
+    options = {name: value for name, value in given.items() if value is not None}
+    return preview(arguments.project / arguments.file, arguments.rows, options)
 
 
 def _schema(_: argparse.Namespace) -> int:
