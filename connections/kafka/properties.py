@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 from ...config.expressions import as_text, from_json, is_template
 from ...config.model import Model, Printed, refuse
@@ -11,6 +11,8 @@ SERVERS, PROTOCOL, RESET = "bootstrap.servers", "security.protocol", "auto.offse
 COMPRESSION, TRANSACTION_MS = "compression.type", "transaction.timeout.ms"
 TOPIC_NAME = re.compile(r"[\w.-]{1,249}", re.ASCII)
 
+Compression = Literal["none", "gzip", "snappy", "lz4", "zstd"]
+"""Kafka numbers them in this order."""
 Honoured = Mapping[str, str]
 """For each property, a regular expression for the values that we can act on."""
 _ANY_CLIENT = {SERVERS: ".+", PROTOCOL: "PLAINTEXT|SSL"}
@@ -23,7 +25,7 @@ OF_CONSUMER = _ANY_CLIENT | {
 OF_PRODUCER = _ANY_CLIENT | {
     "acks": "all|-1",
     "enable.idempotence": "true",
-    COMPRESSION: "none|gzip|snappy|lz4|zstd",
+    COMPRESSION: "|".join(get_args(Compression)),
     TRANSACTION_MS: "[0-9]{1,9}",
 }
 

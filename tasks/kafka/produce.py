@@ -19,8 +19,7 @@ from ...connections.kafka.serdes import EPOCH, serialize
 from ...engine import cells
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
-from ...formats import ion
-from ...formats.options import Unreadable
+from ...formats.task_rows import rows_from
 from . import Produce
 
 BYTES_AT_ONCE, RECORDS_AT_ONCE = 4 << 20, 10_000
