@@ -13,6 +13,7 @@ import servers
 from . import (
     airflow,
     containers,
+    deliveries,
     files,
     hooks,
     latency,
@@ -344,7 +345,7 @@ CONTESTS = {
         },
     ),
     "outputs": Contest(
-        "A million CSV rows, filtered and computed, to CSV with `headrace run`",
+        "A million CSV rows, filtered and computed, written out with `headrace run`",
         "rows/s",
         {
             name: given(files.to_csv, data=MILLION, **keys)

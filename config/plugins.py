@@ -77,6 +77,25 @@ _TASKS = {
     "kafkaConsume": "kafka:Consume",
     "mqttPublish": "mqtt:Publish",
     "mqttSubscribe": "mqtt:Subscribe",
+    "fileList": "files:List",
+    "fileDownload": "files:Download",
+    "fileDownloads": "files:Downloads",
+    "fileUpload": "files:Upload",
+    "fileUploads": "files:Uploads",
+    "fileDelete": "files:Delete",
+    "fileMove": "files:Move",
+    "sftpList": "files.sftp:SftpList",
+    "sftpDownload": "files.sftp:SftpDownload",
+    "sftpDownloads": "files.sftp:SftpDownloads",
+    "sftpUpload": "files.sftp:SftpUpload",
+    "sftpUploads": "files.sftp:SftpUploads",
+    "sftpDelete": "files.sftp:SftpDelete",
+    "sftpMove": "files.sftp:SftpMove",
+    "s3List": "files.s3:List",
+    "s3Download": "files.s3:Download",
+    "s3Downloads": "files.s3:Downloads",
+    "s3Upload": "files.s3:Upload",
+    "s3Delete": "files.s3:Delete",
     "shellScript": "scripts:ShellScript",
     "shellCommands": "scripts:ShellCommands",
     "pythonScript": "scripts:PythonScript",
@@ -110,14 +129,19 @@ BUILT_IN: dict[Role, dict[str, str]] = {
         "route": "headrace.transforms.route:RouteStage",
         "mysql": "headrace.sinks.mysql:MySqlSink",
         "csv": "headrace.sinks.csv:CsvSink",
+        "kafka": "headrace.sinks.kafka:KafkaSink",
+        "log": "headrace.sinks.log:LogSink",
         "json": "headrace.sinks.json:JsonSink",
         "parquet": "headrace.sinks.parquet:ParquetSink",
     },
     "task": _within("tasks", _TASKS),
     "condition": {name: f"headrace.triggers.conditions:{of}" for name, of in _CONDITIONS.items()},
 }
-QUERY_SOURCES = {"mysql": "headrace.sources.mysql:MySqlSource"}
-"""Types that are a source when they have a `query`, and a sink otherwise."""
+TWINS = {
+    "mysql": ("query", "headrace.sources.mysql:MySqlSource"),
+    "http": ("send", "headrace.sinks.http:HttpSink"),
+}
+"""Types that name both a source and a sink: the key that selects the second one, and its model."""
 
 
 class Plugin(Model):
@@ -172,10 +196,14 @@ def load_plugin(kind: str, path: str) -> type[Plugin]:
     return model
 
 
+def _twin(data: Mapping[str, Any]) -> str | None:
+    key, path = TWINS.get(str(data.get("type")), ("", None))
+    return path if key in data else None
+
+
 def stage_model(data: Mapping[str, Any]) -> type[Plugin] | None:
     kind = str(data.get("type"))
-    path = QUERY_SOURCES.get(kind) if "query" in data else None
-    path = path or BUILT_IN["stage"].get(kind) or plugin_paths("stage").get(kind)
+    path = _twin(data) or BUILT_IN["stage"].get(kind) or plugin_paths("stage").get(kind)
     return load_plugin(kind, path) if path else None
 
 
@@ -258,8 +286,8 @@ def build(role: Role, data: Any, loading: Loading | None) -> Plugin:
     name = kestra.our_name(role, kind)
     if (path := BUILT_IN[role].get(name) or plugin_paths(role).get(name)) is None:
         refuse(_unknown(role, kind), "type")
-    if role == "stage" and "query" in data:
-        path = QUERY_SOURCES.get(kind, path)
+    if role == "stage":
+        path = _twin(data) or path
     if loading:
         data = with_defaults(role, data, loading)
         if role in ("task", "condition"):

@@ -3,11 +3,11 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 import aiohttp
@@ -17,9 +17,12 @@ from ..config.errors import Outage
 from ..config.secrets import redact
 from ..engine.contracts import BadData
 
+T = TypeVar("T")
+
 TRANSIENT = {408, 425, 429}
 NOT_ALLOWED = {401, 403, 407}
-REDIRECTS = {301, 302, 303, 307, 308}
+KEEPING_BODY = {307, 308}
+REDIRECTS = {301, 302, 303, *KEEPING_BODY}
 MAX_REDIRECTS = 10
 MAX_WAIT_SECONDS = 300
 IN_QUERY = "%!$&'()*+,/:;=?@[]"
@@ -89,6 +92,7 @@ async def exchange(
     request: Request,
     follow: bool = True,
     shown: Callable[[URL], str] = shown_url,
+    redirects: Collection[int] = REDIRECTS,
     **options: Any,
 ) -> AsyncIterator[tuple[URL, aiohttp.ClientResponse]]:
     """The last URL and its answer. Raises `NoAnswer` or `BadData`, also while that is read."""
@@ -99,7 +103,7 @@ async def exchange(
             async with session.request(
                 method, url, headers=headers, data=data, allow_redirects=False, **options
             ) as response:
-                if not (follow and response.status in REDIRECTS and "Location" in response.headers):
+                if not (follow and response.status in redirects and "Location" in response.headers):
                     yield url, response
                     return
                 request = _redirected(request, response, shown)
@@ -156,18 +160,32 @@ class Http:
 
     async def fetch(self, request: Request, into: IO[bytes]) -> Answer:
         """Write the answer's body to `into`. It may be in gzip."""
-        attempt = 0
-        while True:
-            try:
-                async with exchange(self.session, request) as (url, response):
-                    return await _receive(response, url, into)
-            except NoAnswer as failure:
-                if attempt == self.retries:
-                    raise Outage(f"{shown_url(request.url)}: {failure}") from None
-                backoff = min(0.25 * 2**attempt, 30) * random.uniform(0.5, 1)
-                self.on_retry()
-                await asyncio.sleep(min(max(backoff, failure.wait), MAX_WAIT_SECONDS))
-            attempt += 1
+
+        async def attempt() -> Answer:
+            async with exchange(self.session, request) as (url, response):
+                return await _receive(response, url, into)
+
+        try:
+            return await persist(attempt, self.retries, self.on_retry)
+        except NoAnswer as failure:
+            raise Outage(f"{shown_url(request.url)}: {failure}") from None
+
+
+async def persist(
+    attempt: Callable[[], Awaitable[T]],
+    retries: int,
+    on_retry: Callable[[], None],
+    max_wait: float = MAX_WAIT_SECONDS,
+) -> T:
+    """Try again after each `NoAnswer` but the last, no sooner than the server asked."""
+    for failures in range(retries):
+        try:
+            return await attempt()
+        except NoAnswer as failure:
+            backoff = min(0.25 * 2**failures, 30) * random.uniform(0.5, 1)
+            on_retry()
+            await asyncio.sleep(min(max(backoff, failure.wait), max_wait))
+    return await attempt()
 
 
 def _redirected(
@@ -175,7 +193,7 @@ def _redirected(
 ) -> Request:
     """aiohttp would pass a header such as X-Api-Key on to any host."""
     moved = request._replace(url=resolve(response.headers["Location"], request.url))
-    if response.status not in (307, 308) and request.method != "HEAD":
+    if response.status not in KEEPING_BODY and request.method != "HEAD":
         moved = moved._replace(method="GET", body=None)
     if same_site(request.url, moved.url):
         return moved
@@ -189,7 +207,7 @@ async def _receive(response: aiohttp.ClientResponse, url: URL, into: IO[bytes]) 
     if status in NOT_ALLOWED:
         raise Outage(f"{shown_url(url)} answered {problem}")
     if status in TRANSIENT or status >= 500:
-        raise NoAnswer(problem, _retry_after(response.headers.get("Retry-After", "")))
+        raise NoAnswer(problem, retry_after(response))
     if status >= 300:
         raise BadData(f"{shown_url(url)} answered {problem}")
     into.seek(0)
@@ -204,7 +222,8 @@ async def _receive(response: aiohttp.ClientResponse, url: URL, into: IO[bytes]) 
     return Answer(url, response.content_type, str(links[0]["url"]) if links else None)
 
 
-def _retry_after(value: str) -> float:
+def retry_after(response: aiohttp.ClientResponse) -> float:
+    value = response.headers.get("Retry-After", "")
     if value.isdecimal():
         return float(value)
     try:

@@ -115,6 +115,7 @@ class Delivery:
             replacing = self.sink.replaces and batch.receivers and batch.piece == "last"
             has_work = len(batch.rows) or len(batch.deletes) or replacing
             if has_work and not written and not self._ledger.has_seen_enough:
+                writer.expect(batch.origin)
                 written = await writer.write(batch.rows, batch.deletes)
             await self._ledger.written(batch, written or Written({}))
             if replacing:

@@ -11,6 +11,7 @@ from .contracts import Fork, Sink, Source, Transform, Trigger
 
 COLUMNS_STAGE = "columns"
 RESERVED = (COLUMNS_STAGE, "replay", "run")
+HTTP_HINT = "; an http stage is a sink only with 'send', such as send: json"
 
 
 class PlanError(Exception):
@@ -119,12 +120,18 @@ class Plan:
         self, nodes: list[Node], computed: frozenset[str], location: Location
     ) -> None:
         if not sinks_in(nodes):
-            raise PlanError("no sink takes these rows", location)
+            has_http = any(
+                each.type == "http" for each in (*self.flow.pipeline, *(n.plugin for n in nodes))
+            )
+            raise PlanError("no sink takes these rows" + HTTP_HINT * has_http, location)
         for index, node in enumerate(nodes):
             plugin = node.plugin
             self.downstream[node.name] = sinks_in(nodes[index:])
             if isinstance(plugin, Source):
-                raise PlanError("a source must be the first stage of the pipeline", node.location)
+                hint = HTTP_HINT * (plugin.type == "http")
+                raise PlanError(
+                    f"a source must be the first stage of the pipeline{hint}", node.location
+                )
             if not self.downstream[node.name]:
                 raise PlanError("no sink takes the rows of this stage", node.location)
             if isinstance(plugin, Transform):
@@ -140,6 +147,9 @@ class Plan:
                         raise PlanError(
                             f"mode: replace needs the whole input, but {reason}", node.location
                         )
+                if not plugin.can_abort and any(each.commits_whole for each in self.triggers):
+                    reason = "this sink cannot take rows back, so allOrNothing cannot hold"
+                    raise PlanError(reason, node.location)
                 if changed := computed & {name.lower() for name in plugin.delete_key}:
                     raise PlanError(
                         f"deletes skip transforms, so the key '{min(changed)}' cannot be computed "

@@ -9,7 +9,7 @@ from pydantic_core import core_schema
 from ..config import kestra, plugins
 from ..config.flow import Flow
 from ..config.model import Model
-from ..config.plugins import QUERY_SOURCES, Plugin, Role, load_plugin, plugin_paths
+from ..config.plugins import TWINS, Plugin, Role, load_plugin, plugin_paths
 
 ANY_PLUGIN: dict[Role, Any] = {
     "trigger": plugins.AnyTrigger,
@@ -22,7 +22,8 @@ EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
 
 
 def plugin_models(role: Role) -> list[tuple[str, type[Plugin]]]:
-    paths = [*plugin_paths(role).items(), *(QUERY_SOURCES.items() if role == "stage" else ())]
+    twins = [(name, path) for name, (_, path) in TWINS.items() if role == "stage"]
+    paths = [*plugin_paths(role).items(), *twins]
     return [(name, load_plugin(name, path)) for name, path in paths]
 
 
@@ -79,11 +80,11 @@ def _choice(role: Role, references: dict[type[Model], Any]) -> dict[str, Any]:
     for name, model in plugin_models(role):
         types.update(names := _spellings(role, name))
         condition: dict[str, Any] = {"properties": {"type": {"enum": names}}, "required": ["type"]}
-        if role == "stage" and name in QUERY_SOURCES:
-            if "query" in model.model_fields:
-                condition["required"].append("query")
+        if role == "stage" and name in TWINS:
+            if (key := TWINS[name][0]) in model.model_fields:
+                condition["required"].append(key)
             else:
-                condition["not"] = {"required": ["query"]}
+                condition["not"] = {"required": [key]}
         rules.append({"if": condition, "then": references[model]})
     properties = {"type": {"enum": sorted(types)}}
     return {"type": "object", "required": ["type"], "properties": properties, "allOf": rules}

@@ -4,15 +4,31 @@ import multiprocessing
 import os
 from itertools import count
 
+import asyncssh
+
 from harness import Project
+from headrace.connections.file_sinks.parts import Folder
+from headrace.connections.kafka.producer import Producer
 from headrace.connections.mysql.client import Client
-from headrace.sinks.csv.parts import Folder
+from headrace.connections.remote.s3 import S3
+from headrace.sinks.http.receiver import Receiver
 from headrace.state.store import Store
 
 KILLED = 137
+OUTPUT = "crashed.out"
+"""What the process prints, in its project."""
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    [__name__, "headrace.sinks.mysql.writer", "headrace.service.attending", "aiokafka", "pytest"]
+    [
+        __name__,
+        "headrace.sinks.http.writer",
+        "headrace.sinks.kafka.writer",
+        "headrace.sinks.mysql.writer",
+        "headrace.service.attending",
+        "aiokafka",
+        "pytest",
+    ]
+    + [f"headrace.sinks.{name}.encoding" for name in ("csv", "json", "parquet")]
 )
 
 
@@ -27,6 +43,7 @@ def survives(project, step, action):
 
 def _run(project: Project, fatal, action):
     steps = count(1)
+    os.dup2(os.open(project.root / OUTPUT, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
 
     def tick(result):
         if next(steps) == fatal:
@@ -49,5 +66,12 @@ def _run(project: Project, fatal, action):
         count_calls(os, name)
     count_calls(Folder, "append")
     count_awaits(Client, "run")
+    count_awaits(Producer, "send")
+    count_awaits(Producer, "end")
+    count_awaits(Receiver, "send")
     count_awaits(Store, "write")
+    count_awaits(S3, "upload")
+    count_awaits(asyncssh.SFTPClientFile, "write")
+    count_awaits(asyncssh.SFTPClient, "rename")
+    count_awaits(asyncssh.SFTPClient, "posix_rename")
     action(project)

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import pymysql
 import uvloop
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -363,7 +363,8 @@ class Broker:
 
     def __exit__(self, *_):
         if self.topics and self.server.pid:
-            self.admin(lambda admin: admin.delete_topics(list(self.topics)))
+            positions = [f"_headrace_positions.{name}" for name in self.topics]
+            self.admin(lambda admin: admin.delete_topics([*self.topics, *positions]))
 
     def admin(self, action):
         async def main():
@@ -404,6 +405,29 @@ class Broker:
             await asyncio.gather(*sent)
 
         self.producing(action, **options)
+
+    def committed(self, topic, partitions=1):
+        """What a read_committed consumer gets, once no transaction is open."""
+
+        async def main():
+            every = [TopicPartition(topic, number) for number in range(partitions)]
+            options = {"bootstrap_servers": self.address, "auto_offset_reset": "earliest"}
+            async with AIOKafkaConsumer(**options) as consumer:
+                consumer.assign(every)
+                ends = await consumer.end_offsets(every)
+            options |= {"isolation_level": "read_committed", "fetch_max_wait_ms": 20}
+            async with AIOKafkaConsumer(**options) as consumer, asyncio.timeout(30):
+                consumer.assign(every)
+                found = []
+                while any([await consumer.position(each) < ends[each] for each in every]):
+                    for records in (await consumer.getmany(timeout_ms=20)).values():
+                        found += records
+                return sorted(found, key=lambda each: (each.partition, each.offset))
+
+        return asyncio.run(main())
+
+    def sink(self, topic, **keys):
+        return {"type": "kafka", "connection": self.url, "topic": topic, **keys}
 
     def trigger(self, topic, **keys):
         return {"type": "kafka", "connection": self.url, "topic": topic, "group": topic, **keys}

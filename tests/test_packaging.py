@@ -135,7 +135,20 @@ def test_the_public_names():
         *("kafka", "mqtt", "webhook", "file"),
         *("schedule", "deadline", "flow", "alert", "mysqlQuery"),
     }
-    stages = {"file", "http", "sql", "python", "validate", "route", "mysql", "csv", "json", "parquet"}
+    stages = {
+        "file",
+        "http",
+        "sql",
+        "python",
+        "validate",
+        "route",
+        "mysql",
+        "csv",
+        "kafka",
+        "log",
+        "json",
+        "parquet",
+    }
     assert set(BUILT_IN["stage"]) == stages
     commands = set(re.findall(r"(?m)^    ([a-z-]+)", build_parser().format_help()))
     assert commands == {
