@@ -25,7 +25,7 @@ from .csv_encode import Encoder, Style
 from .formulas import guard
 from .json import BAD_JSON, explain
 from .options import Format, ReadOptions, Unreadable
-from .reader import Records, read, read_file, unzipped
+from .reader import Records, first_bytes, read, read_file
 from .sidecar import Dialect, Sidecar
 
 Steps = Generator[int, None, None]
@@ -36,7 +36,7 @@ _as_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 def _read(path: Path, kind: Format, encoding: str | None = None) -> Generator[Records, None, None]:
     with path.open("rb") as file:
-        yield from read(unzipped(file), kind, ReadOptions.model_construct(encoding=encoding))
+        yield from read(file, kind, ReadOptions.model_construct(encoding=encoding))
 
 
 def _refuse(error: Unreadable) -> None:
@@ -47,15 +47,15 @@ def _decoded(
     part: Records, on_bad_line: Callable[[Unreadable], None] = _refuse
 ) -> Iterator[tuple[Rows, Sequence[int]]]:
     """Rows, and the lines that their `record` points into."""
-    decoder, records, lines = part
+    decoder, records, lines, member = part
     try:
         rows, faults = decoder.decode(records)
     except TooWide:
         for half in (slice(len(records) // 2), slice(len(records) // 2, None)):
-            yield from _decoded(Records(decoder, records[half], lines[half]), on_bad_line)
+            yield from _decoded(Records(decoder, records[half], lines[half], member), on_bad_line)
         return
     for index, (reason, field) in sorted(faults.items()):
-        on_bad_line(Unreadable(lines[index], f"{field}: {reason}" if field else reason))
+        on_bad_line(Unreadable(lines[index], f"{field}: {reason}" if field else reason, member))
     if len(rows):
         yield rows, lines
 
@@ -82,20 +82,21 @@ class _Output:
         self._file.write(data)
 
 
-# CSV
+# CSV, xlsx and Parquet
 
 
-def csv_to_ion(
+def table_to_ion(
     source: Path,
     target: Path,
     options: ReadOptions,
-    skip: int,
-    on_bad_line: Callable[[Unreadable], None],
+    skip: int = 0,
+    on_bad_line: Callable[[Unreadable], None] = _refuse,
 ) -> Steps:
     encode, count = ion_rows.encode_lists if options.headless else ion_rows.encode, 0
     with source.open("rb") as file, target.open("wb") as output:
-        for decoder, records, lines in read_file(file, source, options):
-            part, skip = Records(decoder, records[skip:], lines[skip:]), max(0, skip - len(records))
+        for decoder, records, lines, member in read_file(file, source, options):
+            part = Records(decoder, records[skip:], lines[skip:], member)
+            skip = max(0, skip - len(records))
             for rows, _ in _decoded(part, on_bad_line):
                 output.write(encode(rows))
                 count += len(rows)
@@ -184,7 +185,7 @@ def json_to_ion(source: Path, target: Path, lines: bool, charset: str) -> Steps:
 def _has_lines_of_json(source: Path) -> bool:
     """Which tells lines that are arrays from one array."""
     with source.open("rb") as file:
-        first, _, rest = unzipped(file).read(PEEK_BYTES).strip().partition(b"\n")
+        first, _, rest = first_bytes(file, PEEK_BYTES).strip().partition(b"\n")
     return bool(rest) and not _not_json([first.removeprefix(codecs.BOM_UTF8)])
 
 
@@ -203,7 +204,7 @@ def ion_to_json(source: Path, target: Path, lines: bool, zone: str | None, chars
     with closing(_read(source, "ion")) as parts, target.open("wb") as file:
         output = _Output(file, charset)
         output.write(b"" if lines else b"[")
-        for _, records, numbers in parts:
+        for _, records, numbers, _ in parts:
             values, others = _already_json(records, with_moments=not zone)
             for index in others:
                 try:

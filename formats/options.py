@@ -1,14 +1,18 @@
 """How a flow says what its bytes are."""
 
 import codecs
+import re
 from collections import Counter
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from ..config.model import Model
+from ..config.model import Model, refuse
+from ..engine.messages import Decoder
 
-Format = Literal["json", "jsonl", "csv", "tsv", "ion", "text", "bytes"]
+Format = Literal["json", "jsonl", "csv", "tsv", "ion", "xlsx", "parquet", "zip", "text", "bytes"]
+Packing = Literal["gzip", "zstd", "zip", "parquet", "ole"]
 
 MAX_RECORD_BYTES = 16 << 20
 BY_SUFFIX: dict[str, Format] = {
@@ -19,7 +23,22 @@ BY_SUFFIX: dict[str, Format] = {
     "tsv": "tsv",
     "tab": "tsv",
     "ion": "ion",
+    "xlsx": "xlsx",
+    "xlsm": "xlsx",
+    "parquet": "parquet",
+    "zip": "zip",
 }
+MAGIC_BYTES = 8
+BY_MAGIC: dict[bytes, Packing] = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # a skippable frame, which pzstd starts with
+    b"PK\x03\x04": "zip",
+    b"PK\x05\x06": "zip",
+    b"PAR1\x15": "parquet",
+    b"\xd0\xcf\x11\xe0": "ole",
+}
+_MAGICS = tuple(BY_MAGIC)
 BY_MEDIA_TYPE: dict[str, Format] = {
     "application/json": "json",
     "text/json": "json",
@@ -31,19 +50,45 @@ BY_MEDIA_TYPE: dict[str, Format] = {
     "text/csv": "csv",
     "application/csv": "csv",
     "text/tab-separated-values": "tsv",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+    "application/vnd.apache.parquet": "parquet",
+    "application/zip": "zip",
+    "application/x-zip-compressed": "zip",
 }
+
+
+class Records(NamedTuple):
+    decoder: Decoder
+    records: list[bytes]
+    lines: Sequence[int]
+    """In xlsx and Parquet, the numbers of the rows."""
+    member: str = ""
+    """The file in a zip archive that they come from."""
+
+    def place(self, name: str) -> str:
+        """Where they are in the input of this name, when a line's number is put after it."""
+        return f"{name}/{self.member}:" if self.member else f"{name}:"
 
 
 class Unreadable(Exception):
     """The input cannot be split into records from this line on."""
 
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"line {line}: {cause}")
-        self.line, self.cause = line, cause
+    def __init__(self, line: int, cause: str, member: str = "") -> None:
+        super().__init__(f"{member}{', ' * bool(member)}line {line}: {cause}")
+        self.line, self.cause, self.member = line, cause, member
+
+
+def is_packed(start: bytes) -> bool:
+    """Whether an input that starts so is something other than text."""
+    return start.startswith(_MAGICS)
+
+
+def packing_of(start: bytes) -> Packing | None:
+    return next((kind for magic, kind in BY_MAGIC.items() if start.startswith(magic)), None)
 
 
 def format_of_name(name: str) -> Format | None:
-    return BY_SUFFIX.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+    return BY_SUFFIX.get(re.sub(r"\.(gz|zstd?)$", "", name.lower()).rpartition(".")[2])
 
 
 def format_of_media_type(media_type: str) -> Format | None:
@@ -87,14 +132,29 @@ class ReadOptions(Model):
     format: Format | None = None
     """By default Kafka values are `json`, and the name or `Content-Type` decides elsewhere.
     `text` and `bytes` give one field, `value`."""
+    records: str | None = Field(None, min_length=1)
+    """Where the array of records is in a JSON document, such as `data.items`."""
+    sheet: str | PositiveInt | None = None
+    """The sheet of an xlsx workbook, by name or counted from 1. It is needed where several hold
+    data."""
+    members: str | None = None
+    """The files to read in a zip archive, such as `*.csv`. By default all, in order of name."""
     separator: Annotated[str, AfterValidator(_padded_separator)] | None = None
     """Between CSV fields: a character, or one and a space. By default the first rows decide among
     `,` `;` tab and `|`."""
     header: ColumnNames | None = None
     """The column names, for CSV that has no header line."""
     skip_rows: int | None = Field(None, ge=0)
-    """Lines above the CSV header. By default, a title with an empty row below it is skipped."""
+    """Lines above the CSV header. By default, a title is skipped where it plainly is one."""
     null_marker: str | None = None
     """The unquoted CSV text that means NULL. By default that is an empty field."""
     encoding: Encoding | None = None
-    """Such as `utf-16` or `cp1252`. By default UTF-8."""
+    """Such as `cp1252`, for text without a byte-order mark. By default UTF-8."""
+
+    @model_validator(mode="after")
+    def _check_records(self) -> Self:
+        if self.records and self.format not in (None, "json", "zip"):
+            refuse(
+                f"records is a path into a JSON document, but format is {self.format}", "records"
+            )
+        return self

@@ -1,69 +1,93 @@
 """The one reader of files, request bodies and messages: bytes in, records out."""
 
 import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress, groupby
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO
 
-from ..engine.messages import Decoder, Extra, Messages, Position
+from ..engine.messages import RECORD_OVERHEAD, Decoder, Extra, Messages, Position
+from .charsets import marked_encoding, refuse_legacy
+from .compression import Allowance, Broken, size_of
+from .containers import Content, contents
 from .csv import CsvDecoder
 from .csv_header import SAMPLE_BYTES, find_header, own_header
 from .csv_records import split_records
+from .csv_styles import find_styles
 from .ion_rows import IonDecoder, split_ion
 from .json import BAD_JSON, JsonDecoder, array_items, explain
+from .json_document import records_under, whole_document
 from .json_values import split_values
 from .lines import TOO_LONG, peek, skip_lines, split_lines
-from .options import MAX_RECORD_BYTES, Format, ReadOptions, Unreadable, format_of_name
+from .options import MAX_RECORD_BYTES, Format, ReadOptions, Unreadable, format_of_name, is_packed
+from .options import Records as Records
 from .plain import PlainDecoder, Refusal
 from .sidecar import Dialect, dialect_of
 
 CHUNK_BYTES = 2 << 20
-GZIP_MAGIC = b"\x1f\x8b"
-OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or an xlsx workbook",
-    b"\xd0\xcf\x11\xe0": "an xls workbook",
-    b"PAR1\x15": "a Parquet file",
-}
-
-
-class Records(NamedTuple):
-    decoder: Decoder
-    records: list[bytes]
-    lines: Sequence[int]
+MAX_UNPACKED_BYTES = 256 << 20
+"""Of memory, for the records of one message or request, which are all held at once."""
 
 
 def read_file(file: IO[bytes], path: Path, options: ReadOptions) -> Iterator[Records]:
     """Raises `Unreadable` after yielding the records that come before the trouble."""
-    return read(
-        unzipped(file), options.format or format_of_name(path.name), options, dialect_of(path)
-    )
-
-
-def unzipped(file: IO[bytes]) -> IO[bytes]:
-    zipped = file.read(2) == GZIP_MAGIC
-    file.seek(0)
-    return cast(IO[bytes], gzip.GzipFile(fileobj=file, mode="rb")) if zipped else file
+    return read(file, options.format or format_of_name(path.name), options, dialect_of(path))
 
 
 def read(
-    stream: IO[bytes], kind: Format | None, options: ReadOptions, ours: Dialect | None = None
+    file: IO[bytes],
+    kind: Format | None,
+    options: ReadOptions,
+    ours: Dialect | None = None,
+    in_memory: bool = False,
 ) -> Iterator[Records]:
-    line = 1
-    try:
-        for part in _read(stream, kind, options, ours):
-            yield part
-            line = part.lines[-1] if part.lines else line
-    except UnicodeError:
-        raise Unreadable(line, f"from here or later, the text is not {options.encoding}") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        cause = f"from here or later, the gzip data is damaged or cut off ({error})"
-        raise Unreadable(line, cause) from None
+    """The file must be seekable."""
+    allowance = Allowance(size_of(file), in_memory)
+    for content in contents(Content(file, kind), options, allowance):
+        line, member = 1, content.member
+        try:
+            for part in _read_content(content, options, ours, allowance):
+                yield part._replace(member=member) if member else part
+                line = part.lines[-1] if part.lines else line
+        except Unreadable as error:
+            raise Unreadable(error.line, error.cause, member) from None
+        except UnicodeError:
+            cause = f"from here or later, the text is not {options.encoding or 'Unicode'}"
+            raise Unreadable(line, cause, member) from None
+        except Broken as error:
+            cause = f"from here or later, {error}" if line > 1 else str(error)
+            raise Unreadable(line, cause, member) from None
+
+
+def first_bytes(file: IO[bytes], size: int) -> bytes:
+    """Of what the file holds, once it is unpacked."""
+    for content in contents(Content(file, None), ReadOptions(), Allowance(size_of(file))):
+        try:
+            return content.stream.read(size)
+        except Broken as error:
+            raise Unreadable(1, str(error), content.member) from None
+    return b""
+
+
+def _read_content(
+    content: Content, options: ReadOptions, ours: Dialect | None, allowance: Allowance
+) -> Iterator[Records]:
+    stream, kind, _ = content
+    if kind == "xlsx":
+        from .xlsx import read_xlsx
+
+        return read_xlsx(stream, options)
+    if kind == "parquet":
+        from .parquet import read_parquet
+
+        return read_parquet(stream, allowance)
+    if options.records and not (content.member and kind in ("csv", "tsv")):
+        document = whole_document(_utf8_chunks(stream, options.encoding))
+        return records_under(document, options.records)
+    return _read(stream, kind, options, ours)
 
 
 def _read(
@@ -98,21 +122,20 @@ def _read(
 
 def _utf8_chunks(stream: IO[bytes], encoding: str | None) -> Iterator[bytes]:
     """UTF-8 is not checked here, so that a bad byte spoils only its own record."""
-    chunks = iter(partial(stream.read, CHUNK_BYTES), b"")
+    start, chunks = peek(iter(partial(stream.read, CHUNK_BYTES), b""), len(codecs.BOM_UTF32))
+    encoding = marked_encoding(start) or encoding
     if encoding not in (None, "utf-8"):
         chunks = map(str.encode, codecs.iterdecode(chunks, encoding))
-    _, chunks = peek(chunks, len(codecs.BOM_UTF8))
+        _, chunks = peek(chunks, len(codecs.BOM_UTF8))
     if first := next(chunks, b"").removeprefix(codecs.BOM_UTF8):
         yield first
     yield from chunks
 
 
 def _require_text(start: bytes) -> None:
-    for magic, name in OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise Unreadable(1, f"this is {name}; only CSV, JSON and text can be read")
     if b"\0" in start[:4]:
-        raise Unreadable(1, "this is not UTF-8 text; if it is UTF-16, set encoding: utf-16")
+        likely = "utf-16-le" if start[0] else "utf-16-be"
+        raise Unreadable(1, f"this is not UTF-8 text; if it is UTF-16, set encoding: {likely}")
 
 
 def _is_json_lines(start: bytes, kind: Format) -> bool:
@@ -130,12 +153,17 @@ def _is_json_lines(start: bytes, kind: Format) -> bool:
 
 def _read_csv(chunks: Iterator[bytes], options: ReadOptions, default: str) -> Iterator[Records]:
     skipped = options.skip_rows or 0
-    start, chunks = peek(skip_lines(chunks, skipped), SAMPLE_BYTES)
+    chunks = skip_lines(chunks if options.encoding else refuse_legacy(chunks), skipped)
+    start, chunks = peek(chunks, SAMPLE_BYTES)
     if (header := find_header(start, options, default)) is None:
         return
-    decoder = CsvDecoder(header.names, header.separator, options.null_marker or "")
+    styles, body = find_styles(
+        skip_lines(chunks, header.lines), header.separator, len(header.names)
+    )
+    decoder = CsvDecoder(
+        header.names, header.separator, options.null_marker or "", False, styles, header.line
+    )
     filler = f" \t\x1a{header.separator}".encode()
-    body = skip_lines(chunks, header.lines)
     for part in split_records(body, header.separator, skipped + header.lines + 1):
         yield _without_blanks(Records(decoder, *part), filler)
 
@@ -165,13 +193,22 @@ def read_document(data: bytes, kind: Format, options: ReadOptions) -> tuple[Deco
     """All the records of one message or request. Raises `Unreadable`."""
     if kind in ("text", "bytes"):
         return PlainDecoder(kind), [data]
-    if kind == "json" and data.startswith(b"["):
+    if kind == "json" and data.startswith(b"[") and not options.records:
         try:
             return JsonDecoder(), array_items(data)
         except BAD_JSON:
             pass  # the reader below finds the line
-    parts = list(read(io.BytesIO(data), kind, options))
+    parts, weight = [], 0
+    for part in read(io.BytesIO(data), kind, options, in_memory=True):
+        weight += sum(map(len, part.records)) + RECORD_OVERHEAD * len(part.records)
+        if weight > MAX_UNPACKED_BYTES and is_packed(data):
+            raise Unreadable(1, f"its records need more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        if part.records:
+            parts.append(part)
     decoder = parts[0].decoder if parts else JsonDecoder()
+    if other := next((part for part in parts if part.decoder != decoder), None):
+        cause = f"its columns differ from those of {parts[0].member}; send each by itself"
+        raise Unreadable(1, cause, other.member)
     return decoder, [record for part in parts for record in part.records]
 
 

@@ -1,9 +1,6 @@
 """The `http` source."""
 
-import gzip
-import io
 import tempfile
-import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -22,14 +19,14 @@ from ..config.model import Duration, Model, refuse
 from ..engine.contracts import BadData, Block, Context, Fetcher, Source
 from ..engine.paths import follow, parse_path
 from ..engine.threads import in_thread, iterate_in_thread
+from ..formats.json_document import MAX_DOCUMENT_BYTES, whole_document
 from ..formats.options import ReadOptions, Unreadable, format_of_media_type, format_of_name
-from ..formats.reader import read, unzipped
+from ..formats.reader import first_bytes, read
 
 if TYPE_CHECKING:
     from ..connections.http import Answer, Http, Request
 
 IN_MEMORY_BYTES = 4 << 20
-MAX_DOCUMENT_BYTES = 128 << 20
 EVENT_IN_HOST = "a value from the event can be in the path or the query, not the host"
 
 
@@ -76,8 +73,6 @@ class HttpSource(Source, ReadOptions):
     """They are sent only to the URL's own host."""
     body: dict[str, Any] | None = None
     """Sent as JSON."""
-    records: str | None = None
-    """Where the array of records is in a JSON answer, such as `data.items`."""
     paging: Paging | None = None
     """By default a `Link` header is followed."""
     retries: int = Field(4, ge=0)
@@ -121,6 +116,13 @@ def _fill(value: Any, variables: Mapping[str, Any]) -> Any:
     if isinstance(value, list):
         return [_fill(item, variables) for item in value]
     return joined(_pieces(value, variables)) if isinstance(value, str) else value
+
+
+def _pointer_in(file: IO[bytes], path: str) -> str | None:
+    document = whole_document(iter([first_bytes(file, MAX_DOCUMENT_BYTES + 1)]))
+    if (found := follow(document, parse_path(path))) in (b"", b"null", b"false"):
+        return None
+    return str(orjson.loads(found)) if found.startswith(b'"') else found.decode()
 
 
 @dataclass
@@ -181,36 +183,19 @@ class _Pages:
     def _blocks(
         self, file: IO[bytes], answer: "Answer", page: _Page, place: str
     ) -> Iterator[Block]:
-        source, content = self.source, unzipped(file)
+        source = self.source
         if self.paging.type == "link":
             page.pointer = answer.next_link
-        if source.records or self.paging.path:
-            content = io.BytesIO(self._unwrap(content, page))
+        elif self.paging.path:
+            page.pointer = _pointer_in(file, self.paging.path)
         kind = "json" if source.records else format_of_media_type(answer.media_type)
         kind = source.format or kind or format_of_name(answer.url.path)
         if kind is None and answer.media_type == "text/html":
             raise BadData("the answer is a web page; if it does hold records, set format")
-        for part in read(unzipped(content), kind, source):  # a .gz file may be sent in gzip too
+        for part in read(file, kind, source):
             page.records += len(part.records)
-            yield Block(part.decoder, part.records, f"{place}, line ", part.lines)
-
-    def _unwrap(self, content: IO[bytes], page: _Page) -> bytes:
-        """The records inside a JSON answer. Notes what it says of the next page."""
-        try:
-            document = content.read(MAX_DOCUMENT_BYTES + 1)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise BadData(f"the answer is damaged: {error}") from None
-        if len(document) > MAX_DOCUMENT_BYTES:
-            raise BadData("the answer is larger than 128 MiB")
-        if self.paging.path:
-            found = follow(document, parse_path(self.paging.path))
-            if found not in (b"", b"null", b"false"):
-                page.pointer = orjson.loads(found) if found.startswith(b'"') else found.decode()
-        if not self.source.records or not document:
-            return document
-        if not (records := follow(document, parse_path(self.source.records))):
-            raise BadData(f"the answer is not JSON with '{self.source.records}' in it")
-        return b"" if records == b"null" else records
+            within = f"{place}, {part.member}" if part.member else place
+            yield Block(part.decoder, part.records, f"{within}, line ", part.lines)
 
     def _next_url(self, url: URL, answer: "Answer", page: _Page, visited: set[URL]) -> URL | None:
         from ..connections.http import resolve, same_site, shown_url

@@ -1,8 +1,8 @@
-"""Tasks that convert to and from row files: `csvToIon`, `ionToCsv`, `jsonToIon` and `ionToJson`."""
+"""Tasks that convert to and from row files: CSV and JSON both ways, xlsx and Parquet in."""
 
 from abc import abstractmethod
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -12,7 +12,7 @@ from ..config.errors import Failure
 from ..config.model import TimeZone
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
-from ..engine.threads import iterate_in_thread
+from ..engine.threads import in_thread, iterate_in_thread
 from ..formats.options import Encoding, ReadOptions, Separator, Unreadable
 
 Steps = Generator[int, None, None]
@@ -35,17 +35,17 @@ def _double_quote(value: object) -> object:
 Quote = Annotated[str, BeforeValidator(_double_quote)]
 
 
-class _Convert(Task):
+class _FromFile(Task):
     source: str = Field(alias="from")
-    """The file's URI. It may be gzipped."""
-    charset: Encoding = "utf-8"
-    """Of the CSV or JSON, such as `windows-1252`."""
-
-    suffix: ClassVar[str] = "ion"
+    """The file's URI. It may be in gzip, zstd or zip."""
 
     @property
     def repeatable(self) -> bool:
         return True
+
+
+class _Convert(_FromFile):
+    suffix: ClassVar[str] = "ion"
 
     @abstractmethod
     def _convert(self, source: Path, target: Path, notes: list[str]) -> Steps:
@@ -53,16 +53,33 @@ class _Convert(Task):
 
     async def run(self, job: Job) -> Outputs:
         source, target = job.file(self.source), job.new_file(f"{self.id}.{self.suffix}")
-        size, notes = 0, list[str]()
-        try:
-            with closing(self._convert(source, target.path, notes)) as steps:
-                async for count in iterate_in_thread(steps):
-                    size = count
-        except Unreadable as error:
-            raise Failure(_in_our_words(f"{source.name}, {error}")) from None
+        notes = list[str]()
+        with _failing(source):
+            size = await _count(self._convert(source, target.path, notes))
         for note in notes:
             job.log(_in_our_words(note), "WARN")
         return {"uri": target.uri, "size": size}
+
+
+class _ConvertText(_Convert):
+    charset: Encoding = "utf-8"
+    """Of the CSV or JSON, such as `windows-1252`."""
+
+
+async def _count(steps: Steps) -> int:
+    size = 0
+    with closing(steps):
+        async for count in iterate_in_thread(steps):
+            size = count
+    return size
+
+
+@contextmanager
+def _failing(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise Failure(_in_our_words(f"{source.name}, {error}")) from None
 
 
 def _in_our_words(message: str) -> str:
@@ -75,7 +92,7 @@ class _Headless(ReadOptions):
     headless = True
 
 
-class CsvToIon(_Convert):
+class CsvToIon(_ConvertText):
     """Makes a row file of CSV. Every value stays text, and `\\N` is null."""
 
     header: bool = True
@@ -112,12 +129,12 @@ class CsvToIon(_Convert):
             if (bad := bad + 1) <= MOST_WARNINGS and self.on_bad_lines == "WARN":
                 notes.append(str(error))
 
-        yield from conversions.csv_to_ion(source, target, options, self.skip_rows, on_bad_line)
+        yield from conversions.table_to_ion(source, target, options, self.skip_rows, on_bad_line)
         if bad:
             notes.append(f"bad rows left out: {bad:,}")
 
 
-class IonToCsv(_Convert):
+class IonToCsv(_ConvertText):
     """Makes CSV of a row file, with a column for every field that some row has."""
 
     suffix = "csv"
@@ -164,7 +181,7 @@ class IonToCsv(_Convert):
         return conversions.ion_to_csv(source, target, style, moments, self.charset)
 
 
-class JsonToIon(_Convert):
+class JsonToIon(_ConvertText):
     """Makes a row file of JSON Lines, or of the items of one array."""
 
     new_line: bool = True
@@ -176,7 +193,7 @@ class JsonToIon(_Convert):
         return conversions.json_to_ion(source, target, self.new_line, self.charset)
 
 
-class IonToJson(_Convert):
+class IonToJson(_ConvertText):
     """Makes JSON of a row file. Times are in ISO 8601, and bytes in base64."""
 
     suffix = "json"
@@ -192,3 +209,39 @@ class IonToJson(_Convert):
         return conversions.ion_to_json(
             source, target, self.new_line, self.time_zone_id, self.charset
         )
+
+
+class ParquetToIon(_Convert):
+    """Makes a row file of Parquet."""
+
+    def _convert(self, source: Path, target: Path, notes: list[str]) -> Steps:
+        from ..formats import conversions
+
+        return conversions.table_to_ion(source, target, ReadOptions(format="parquet"))
+
+
+class ExcelToIon(_FromFile):
+    """Makes a row file of each sheet of an xlsx workbook. `uris` has them by the sheet's name."""
+
+    sheets_title: list[str] = []
+    """The sheets to read. By default, all that hold anything."""
+    header: bool = True
+    """If false, each row is a list."""
+    title_rows: int | None = Field(None, ge=0)
+    """Rows above the header. By default, a title with an empty row below it is skipped."""
+    skip_empty_rows: bool = True
+    """It makes no difference: a row that holds nothing is always skipped."""
+
+    async def run(self, job: Job) -> Outputs:
+        from ..formats import conversions, xlsx
+
+        source, uris, size = job.file(self.source), {}, 0
+        with _failing(source):
+            for sheet in self.sheets_title or await in_thread(xlsx.sheet_names, source):
+                target = job.new_file(f"{self.id}.ion")
+                options = (ReadOptions if self.header else _Headless).model_construct(
+                    format="xlsx", sheet=sheet, skip_rows=self.title_rows
+                )
+                size += await _count(conversions.table_to_ion(source, target.path, options))
+                uris[sheet] = target.uri
+        return {"uris": uris, "size": size}

@@ -14,10 +14,11 @@ from headrace.formats.json import JsonDecoder
 from headrace.formats.options import MAX_RECORD_BYTES, ReadOptions, Unreadable
 
 AWKWARD = ['"', '""', ",", ";", "\t", "\n", "\r", "\r\n", " ", "\\", "é", "🦊", "\ufeff", "a", "0"]
+WIDE = ["16-le", "16-be", "32-le", "32-be"]
 
 
 def parts(data, kind="csv", **options):
-    stream = reader.unzipped(io.BytesIO(data if isinstance(data, bytes) else data.encode()))
+    stream = io.BytesIO(data if isinstance(data, bytes) else data.encode())
     return reader.read(stream, kind, ReadOptions.model_validate(options))
 
 
@@ -85,6 +86,9 @@ def test_csv_spectrum_reads_as_its_json(samples):
         "\n\nid ,name \n1,Jo\n\n  \n,\n2,Bo\n\x1a",
         'id, name\n1, "Jo"\n2, Bo\n',
         "Sales\n\nid,name\n1,Jo\n2,Bo\n",
+        "Sales\nid,name\n1,Jo\n2,Bo\n",
+        "Sales;\nMarch 2026;\nid;name\n1;Jo\n2;Bo\n",
+        *("\ufeffid,name\n1,Jo\n2,Bo\n".encode(f"utf-{each}") for each in WIDE),
         "Sales,\n,\nid,name\n1,Jo\n2,Bo\n",
         "Sales, by name\n\nid;name\n1;Jo\n2;Bo\n",
     ],
@@ -97,16 +101,16 @@ def test_ways_of_saving_a_table_give_the_same_rows(data):
     ("data", "message"),
     [
         ("name\nBerg, Jo\nLind, Bo\n", "line 1: .*set skipRows to 0"),
-        ("Sales\nid,name\n1,Jo\n", "or to 1 if the header is on line 2"),
-        ("Exported,today,\nid,name,city\n1,Jo,Oslo\n", "set skipRows"),
+        ("Sales\nid,name\na,Jo\n", "or to 1 if the header is on line 2"),
+        ("Exported,today,\nid,name,city\na,Jo,Oslo\n", "set skipRows"),
         ("a,b;c\n1,2;3\n", "set separator"),
         ("id,name,id\n1,2,3\n", "columns 1 and 3 of the header have the same name"),
         ('id,"name\n1,Jo\n2,Bo\n', "line 1: a quote is never closed"),
         ("a" * 300_000 + "\n1\n", "no header ends within 256 KiB"),
         (",".join(map(str, range(5000))) + "\n", "more than 4,096 columns"),
         ("é,b\n1,2\n".encode("cp1252"), "set the encoding"),
-        ("a,b\n1,2\n".encode("utf-16"), "set encoding: utf-16"),
-        (b"PK\x03\x04\x14\x00", "zip archive or an xlsx workbook"),
+        ("a,b\n1,2\n".encode("utf-16-be"), "set encoding: utf-16-be"),
+        (b"PK\x03\x04\x14\x00", "zip archive or xlsx workbook is damaged"),
         (b"PAR1\x15\x04", "Parquet"),
     ],
     ids=lambda value: ascii(value[:16]),
@@ -143,7 +147,7 @@ def test_a_bare_quote_does_not_hide_a_field_that_spans_lines():
 
 
 def test_a_bad_row_spoils_only_itself():
-    found, bad = read(b'a,b\n1,2\n3\n4,5,6\n"x"y,7\n\xff,8\n9,10\n')
+    found, bad = read(b'a,b\n1,2\n3\n4,5,6\n"x"y,7\n\xff,8\n9,10\n', encoding="utf-8")
     assert found == [{"a": "1", "b": "2"}, {"a": "9", "b": "10"}]
     assert {line: reason[:15] for line, reason in bad.items()} == {
         3: "the row has 1 f",
@@ -285,8 +289,8 @@ def test_deep_nesting_is_refused():
     ],
     ids=["line", "quote", "jsonl", "json", "text"],
 )
-def test_a_gzip_bomb_is_refused_at_the_record_limit(kind, start, filler):
-    bomb = gzip.compress(start) + gzip.compress(filler * ((1 << 20) // len(filler))) * 4000
+def test_an_endless_record_in_gzip_is_refused_at_the_record_limit(kind, start, filler):
+    bomb = gzip.compress(start) + gzip.compress(filler * ((1 << 20) // len(filler))) * 60
     tracemalloc.start()
     try:
         assert "line 2: a record is longer than 16 MiB" in outcome(bomb, kind)[-1]

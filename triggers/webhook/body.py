@@ -9,13 +9,15 @@ from urllib.parse import parse_qs
 import orjson
 
 from ...formats.json import JsonDecoder, explain
-from ...formats.options import Format, Unreadable, format_of_media_type
+from ...formats.options import Format, Unreadable, format_of_media_type, packing_of
 from ...formats.reader import read_document
 from . import FORM, OBJECT, WebhookTrigger
 
 FORM_TYPE = "application/x-www-form-urlencoded"
 VAGUE_TYPES = ("", FORM_TYPE, "text/plain", "application/octet-stream")
 """What clients send by default, whatever the body is."""
+KNOWN_BY_CONTENT: dict[str | None, Format] = {"zip": "zip", "parquet": "parquet"}
+"""A workbook is a zip archive too, and the reader tells them apart."""
 MAX_FORM_FIELDS = 10_000
 
 
@@ -44,7 +46,9 @@ def examine(trigger: WebhookTrigger, body: bytes, media_type: str) -> tuple[str,
     kind = trigger.format or format_of_media_type(media_type)
     if not kind and media_type in VAGUE_TYPES and body.lstrip().startswith((b"{", b"[")):
         kind = "json"
-    if kind == "json" and not trigger.encoding and not explain(body):
+    if not kind and media_type in VAGUE_TYPES:
+        kind = KNOWN_BY_CONTENT.get(packing_of(body))
+    if kind == "json" and not (trigger.encoding or trigger.records or explain(body)):
         return OBJECT, body
     if kind:
         _check_records(trigger, body, kind)

@@ -9,6 +9,7 @@ from ...config.errors import HeadraceError
 from ...engine.contracts import Context
 from ...engine.inbox_reader import inbox_of
 from ...engine.threads import in_thread
+from ...formats.options import is_packed
 from ...state.inbox import Event, InboxFull
 from . import FORM, OBJECT, QUEUE, WebhookTrigger
 from .body import Refused, as_sent, examine, media_type_of
@@ -28,7 +29,7 @@ class Intake(Gate):
     async def take(
         self, trigger: WebhookTrigger, request: web.BaseRequest, body: bytes
     ) -> web.Response:
-        if len(body) <= INLINE_BYTES:
+        if len(body) <= INLINE_BYTES and not is_packed(body):
             kind, body = examine(trigger, body, media_type_of(request.headers))
         else:
             kind, body = await in_thread(examine, trigger, body, media_type_of(request.headers))
