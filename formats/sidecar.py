@@ -1,4 +1,4 @@
-"""The file beside a CSV target that holds what is committed to it.
+"""The file beside a sink's target that holds what is committed to it.
 
 It is a journal of JSON lines: a snapshot, then one line of changes for each commit. A commit so
 costs the same however many positions there are. A torn last line is a commit that did not happen.
@@ -6,9 +6,10 @@ costs the same however many positions there are. A torn last line is a commit th
 
 import os
 import re
+import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import orjson
@@ -112,9 +113,11 @@ class Dialect(NamedTuple):
 _DIALECT_KEYS = ("separator", "nullMarker", "guarded", "header", "mode")
 
 
-def segment_name(target: Path, number: int) -> str:
+def segment_name(target: PurePath, number: int, unique: bool = False) -> str:
+    """A `unique` name is one that no other writer will choose."""
     stem, dot, suffixes = target.name.partition(".")
-    return f"{stem}-{number:06}{dot}{suffixes}"
+    token = f"-{secrets.token_hex(8)}" if unique else ""
+    return f"{stem}-{number:06}{token}{dot}{suffixes}"
 
 
 def dialect_of(path: Path) -> Dialect | None:
@@ -130,6 +133,7 @@ def dialect_of(path: Path) -> Dialect | None:
 
 
 def _stored_dialect(target: Path) -> Dialect | None:
-    if not os.path.exists(sidecar_of(target)) or not (stored := Sidecar(target)["dialect"]):
+    stored = Sidecar(target)["dialect"] if os.path.exists(sidecar_of(target)) else {}
+    if "separator" not in stored:
         return None
     return Dialect(*(stored[key] for key in _DIALECT_KEYS))

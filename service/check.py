@@ -46,7 +46,7 @@ def _describe(project: Project, file: Path, plan: Loaded) -> None:
     if isinstance(plan, Plan):
         for name, sink in plan.sinks.items():
             target = redact(sink.target.removeprefix(f"{project.root}/"))
-            print(f"  {name} -> {target}: {sink.guarantee}")
+            print(f"  {name} -> {target}: {sink.promise}")
     else:
         tasks_by_note: dict[str, list[str]] = {}
         for name, node in plan.nodes.items():

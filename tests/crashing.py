@@ -29,6 +29,8 @@ _processes.set_forkserver_preload(
         "pytest",
     ]
     + [f"headrace.sinks.{name}.encoding" for name in ("csv", "json", "parquet")]
+    + ["headrace.connections.file_sinks.writer", "headrace.connections.remote.sftp"]
+    + ["pandas"]  # which Arrow looks for at its first array
 )
 
 

@@ -232,7 +232,7 @@ def test_partitions_follow_the_dates_of_a_time_zone(project):
 
 
 def test_replace_swaps_in_whole_files_only(project):
-    watch(project, mode="replace")
+    watch(project, mode="replace", allowEmpty=True)
     for content, expected in [
         ("a,b\n1,2\n", "a,b\n1,2\n"),
         ('c\n3\n"4\n', "a,b\n1,2\n"),

@@ -13,7 +13,7 @@ import pytest
 from harness import eventually
 from headrace.config.errors import Halt, Outage
 from headrace.formats import reader
-from headrace.sinks.csv.writer import CsvWriter
+from headrace.connections.file_sinks.writer import FileWriter
 from headrace.triggers.file import local
 
 OUT = {"type": "csv", "path": "out/rows.csv"}
@@ -44,7 +44,7 @@ def listing(project, folder):
 
 def fail_commit(monkeypatch, number):
     """Has one of the CSV sinks' next commits end the run, as a crash would."""
-    commit, calls = CsvWriter.commit, []
+    commit, calls = FileWriter.commit, []
 
     async def failing(writer, advances):
         calls.append(advances)
@@ -52,7 +52,7 @@ def fail_commit(monkeypatch, number):
             raise Outage("stopped")
         await commit(writer, advances)
 
-    monkeypatch.setattr(CsvWriter, "commit", failing)
+    monkeypatch.setattr(FileWriter, "commit", failing)
 
 
 def test_a_pause_shorter_than_the_settle_time_goes_unnoticed(project):
@@ -257,7 +257,7 @@ def test_a_failed_move_is_retried_without_loading_again(project):
 
 
 def test_a_version_that_arrives_before_the_delete_is_not_deleted(project, monkeypatch):
-    commit = CsvWriter.commit
+    commit = FileWriter.commit
 
     async def overtaken(writer, advances):
         monkeypatch.undo()
@@ -265,7 +265,7 @@ def test_a_version_that_arrives_before_the_delete_is_not_deleted(project, monkey
         await commit(writer, advances)
 
     watch(project, after="delete")
-    monkeypatch.setattr(CsvWriter, "commit", overtaken)
+    monkeypatch.setattr(FileWriter, "commit", overtaken)
     drop(project, 1)
     project.run()
     assert (numbers(project), listing(project, "in")) == ([1, 2], [])

@@ -1,26 +1,29 @@
 """What every sink must do. A new sink joins by adding a subject."""
 
 import asyncio
-import csv
-import gzip
+import json
 import random
 import shutil
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import pytest
 from conftest import running
-from crashing import survives
+from crashing import OUTPUT, survives
+from receiver import Receiver
 
 from harness import Database, Project, encoded
 from headrace.config.errors import Outage
+from headrace.engine.batch import Origin
 from headrace.engine.contracts import Advance, Owner
-from headrace.engine.messages import Position
+from headrace.engine.messages import Messages, Position
 from headrace.engine.rows import NO_ROWS
 from headrace.formats.json import JsonDecoder
 from headrace.service.once import context_for
 from headrace.service.project import Project as LoadedProject
+from written_files import records_in
 
 STREAM = "log:test@1"
 
@@ -49,33 +52,99 @@ class TableSubject:
 
 
 class FileSubject:
-    def __init__(self, path, **keys):
-        self.stage = {"id": "sink", "type": "csv", "path": f"out/{path}", **keys}
+    def __init__(self, name, remote=None, **keys):
+        self.remote, self.name = remote, name
+        place = {"path": name, "connection": remote.connection} if remote else {}
+        self.stage = (
+            {"id": "sink", "type": name.split(".")[1], "path": f"out/{name}"} | place | keys
+        )
 
     def rows(self, project):
-        found = []
-        for path in sorted((project.root / "out").rglob("[!.]*.csv*")):
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="") as file:
-                found += [{k: v for k, v in row.items() if v} for row in csv.DictReader(file)]
-        return sorted(found, key=lambda row: int(row["n"]))
+        if self.remote:
+            assert all(name.endswith(self.name[1:]) for name in self.remote.names())
+            contents = map(self.remote.get, self.remote.names())
+        else:
+            contents = map(Path.read_bytes, (project.root / "out").rglob(f"t*{self.name[1:]}"))
+        found = [row for content in contents for row in records_in(self.name, content)]
+        stored = as_stored({k: v for k, v in row.items() if v not in ("", None)} for row in found)
+        return sorted(stored, key=lambda row: int(row["n"]))
 
     def clear(self):
-        pass
+        if self.remote:
+            self.remote.__exit__()
+            self.remote.__enter__()
 
 
+class TopicSubject:
+    def __init__(self, request):
+        self.kafka, self.stage = request.getfixturevalue("kafka"), {"id": "sink"}
+        self.clear()
+
+    def rows(self, project):
+        found = [json.loads(each.value) for each in self.kafka.committed(self.stage["topic"], 2)]
+        return as_stored(sorted(found, key=lambda row: row["n"]))
+
+    def clear(self):
+        self.stage |= self.kafka.sink(self.kafka.topic(2), key="n")
+
+
+class HttpSubject:
+    """It has each request once, by its key. But what is sent cannot be taken back."""
+
+    def __init__(self, request):
+        self.receiver = Receiver()
+        request.addfinalizer(self.receiver.__exit__)
+        self.stage = self.receiver.sink(id="sink", batch={"rows": 2})
+
+    def rows(self, project):
+        return as_stored(self.receiver.rows)
+
+    def clear(self):
+        self.receiver.accepted.clear()
+
+
+class LogSubject:
+    """It is at least once, so a line that is printed again counts once."""
+
+    def __init__(self, request):
+        self.output, self.stage = request.getfixturevalue("capfd"), {"id": "sink", "type": "log"}
+        self.clear()
+
+    def rows(self, project):
+        self.lines |= dict.fromkeys(self.output.readouterr().out.splitlines())
+        if (elsewhere := project.root / OUTPUT).exists():
+            self.lines = dict.fromkeys(elsewhere.read_text().splitlines()) | self.lines
+        return as_stored(map(json.loads, self.lines))
+
+    def clear(self):
+        self.lines = {}
+
+
+OTHERS = {"kafka": TopicSubject, "http": HttpSubject, "log": LogSubject}
 TABLES = {"append": {}, "upsert": {"key": "n"}}
 FILES = {
     "csv-append": partial(FileSubject, "t.csv"),
     "csv-gzip": partial(FileSubject, "t.csv.gz"),
     "csv-segments": partial(FileSubject, "t.csv", rotate={"rows": 2}),
     "csv-partitions": partial(FileSubject, "t.csv", partitionBy={"column": "day"}),
+    "json-append": partial(FileSubject, "t.json"),
+    "parquet-partitions": partial(FileSubject, "t.parquet", partitionBy={"column": "day"}),
+    "sftp-csv": partial(FileSubject, "t.csv", rotate={"rows": 3}),
+    "s3-parquet": partial(FileSubject, "t.parquet", rotate={"rows": 3}),
 }
 
 
-@pytest.fixture(params=[f"{s}-{m}" for s in ("mysql", "mariadb") for m in TABLES] + list(FILES))
+@pytest.fixture(
+    params=[f"{s}-{m}" for s in ("mysql", "mariadb") for m in TABLES] + [*FILES, *OTHERS]
+)
 def subject(request):
+    if request.param in OTHERS:
+        yield OTHERS[request.param](request)
+        return
     if request.param in FILES:
-        yield FILES[request.param]()
+        place = request.param.partition("-")[0]
+        remote = request.getfixturevalue(place) if place in ("sftp", "s3") else None
+        yield FILES[request.param](remote)
         return
     server, mode = request.param.split("-")
     with Database(running(f"{server.upper()}_URL")) as database:
@@ -100,6 +169,8 @@ async def opened(project):
     plan = loaded.find("flow")
     async with context_for(loaded, plan) as context, plan.sinks["sink"].open(context) as writer:
         await writer.positions()
+        span = STREAM, Position(0), Position(9), JsonDecoder(), [b"{}"] * 9, range(9)
+        writer.expect(Origin([Messages(*span, 0, "")]))
         yield writer
 
 
@@ -148,7 +219,8 @@ def test_what_is_not_committed_leaves_no_trace(project, subject, aborts):
             await writer.commit([Advance(STREAM, epoch, 1, Position(1))])
 
     assert with_writer(project, subject, steps) == at(1)
-    assert subject.rows(project) == as_stored([record(1)])
+    kept = range(1, 7) if isinstance(subject, HttpSubject) else [1]
+    assert subject.rows(project) == as_stored(map(record, kept))
 
 
 def test_a_position_moves_without_rows(project, subject):
@@ -170,7 +242,7 @@ def test_a_stale_commit_is_refused_with_its_rows(project, subject, stale):
             await writer.commit([Advance(STREAM, epoch, start, Position(3))])
 
     assert with_writer(project, subject, steps) == at(0)
-    assert subject.rows(project) == []
+    assert len(subject.rows(project)) == (3 if isinstance(subject, HttpSubject) else 0)
 
 
 def test_a_claim_keeps_the_position_unless_it_resets(project, subject):
@@ -266,7 +338,7 @@ def test_a_crash_at_any_step_loses_and_doubles_nothing(tmp_path, subject):
         shutil.rmtree(project.root)
         if finished:
             break
-    assert step > 12
+    assert step > (6 if isinstance(subject, HttpSubject | LogSubject) else 12)
 
 
 def test_a_crash_at_any_step_of_a_replacement_shows_the_old_file_or_the_new(tmp_path):

@@ -62,7 +62,7 @@ class Pipeline(Task):
             stage = self.stage_of(plan, name, loading)
             shown = redact(sink.target.removeprefix(f"{loading.root}/"))
             target = shown if is_constant(stage, secrets_only=True) else "where each run says"
-            self._notes.append(f"{name} -> {target}: {sink.guarantee}")
+            self._notes.append(f"{name} -> {target}: {sink.promise}")
         return self
 
     @property

@@ -81,6 +81,19 @@ def _to_connection(pieces: Sequence[Piece]) -> str:
     return "".join(each.text if each.trusted else quote(each.text, safe="") for each in pieces)
 
 
+def _to_path_or_url(pieces: Sequence[Piece]) -> str:
+    """In a URL, a value can be neither a part of another login nor the way to the home folder."""
+    text = ""
+    for piece in pieces:
+        if not piece.trusted and re.fullmatch(r"\w+://[^/]*", text):
+            text += quote(piece.text, safe="")
+        elif not piece.trusted and piece.text == "~" and re.fullmatch(r"\w+://[^/]*/", text):
+            raise ExpressionError("'~' cannot be the first folder of a URL")
+        else:
+            text += to_path([piece])
+    return text
+
+
 def _is_lookup(at: Location) -> bool:
     return "lookups" in at[-3:-1]
 
@@ -89,7 +102,7 @@ def _put_together(at: Location, pieces: list[Piece]) -> str:
     if at[-1] == "query" and _is_lookup(at) and at[-2] != "lookups":
         return to_sql(pieces, names=False)
     if at[-1] == "path" or at[-2:-1] == ("lookups",):
-        return to_path(only_scalars(pieces))
+        return _to_path_or_url(only_scalars(pieces))
     if at[-1] in ("query", "when", "check"):
         return to_duckdb(pieces)
     if at[-1] in ("connection", "url"):

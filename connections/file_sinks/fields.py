@@ -7,23 +7,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...config.types import TEXT
-from ...engine import cells
+from ...engine import cells, metrics
 from ...engine.rows import MAX_COLUMNS, Column, Fault, Faults, Rows, find_name
-from . import CsvSink
+from . import TableFileSink
+from .encoding import Encoding
 
 
-class Matcher:
-    def __init__(self, sink: CsvSink) -> None:
-        self._sink = sink
-        self.ignored = 0
+class TableEncoding(Encoding):
+    def __init__(self, sink: TableFileSink) -> None:
+        self._sink, self.listed = sink, sink.columns or []
+        self._ignored = 0
+
+    def report(self, flow: str, sink: str) -> None:
+        metrics.IGNORED_VALUES.labels(flow, sink).inc(self._ignored)
+        self._ignored = 0
+
+    def first_columns(self, stored: list[str]) -> list[str]:
+        listed = list(self.listed)
+        adding = self._sink.unknown_fields == "add" and stored[: len(listed)] == listed
+        return stored if adding or not listed else listed
 
     def match(
         self, rows: Rows, columns: Sequence[str], foreign: bool, faults: Faults
     ) -> tuple[Rows, Faults]:
-        """The good rows, with their fields under the names of columns, and the bad ones' faults.
-
-        `foreign` says that the columns are those of a file that we did not create.
-        """
+        """The good rows have their fields under the names of columns."""
         listed = self._sink.columns
         policy = self._sink.unknown_fields or (
             "ignore" if listed else "deadLetter" if foreign else "add"
@@ -48,16 +55,16 @@ class Matcher:
                 matched[name] = unknown.pop(name)
         refused: Faults = {}
         if policy == "ignore":
-            self.ignored += sum(len(rows) - each.values.null_count for each in unknown.values())
+            self._ignored += sum(len(rows) - each.values.null_count for each in unknown.values())
         else:
             refused = self._refuse(unknown, full=policy == "add")
         faults |= {rows.record[index].as_py(): fault for index, fault in refused.items()}
         return Rows(matched, rows.record).without(refused), faults
 
     def _refuse(self, unknown: dict[str, Column], full: bool) -> Faults:
-        reason = f"{self._sink.path.name} has no such column; add it, or set unknownFields"
+        reason = f"{self._sink.file_name} has no such column; add it, or set unknownFields"
         if full:
-            reason = f"{self._sink.path.name} has no room beyond {MAX_COLUMNS:,} columns"
+            reason = f"{self._sink.file_name} has no room beyond {MAX_COLUMNS:,} columns"
         return {
             index: Fault(reason, field)
             for field, column in reversed(unknown.items())

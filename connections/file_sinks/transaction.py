@@ -1,4 +1,4 @@
-"""A transaction on CSV files.
+"""A transaction on a target's files.
 
 Rows are appended and synced, and then the sidecar takes the new lengths, the positions and the
 renames to make, in one line. Whatever a crash leaves beyond that is cut off on the next start.
@@ -6,15 +6,15 @@ renames to make, in one line. Whatever a crash leaves beyond that is cut off on 
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ...config.errors import Halt
-from ...formats.csv_encode import Lines
 from ...formats.sidecar import Sidecar, segment_name, sync_folder
+from .encoding import Encoded, Encoding
 from .parts import Folder, Part
 
 WHOLE = ""
@@ -24,8 +24,8 @@ WHOLE = ""
 class Transaction:
     """Making one returns the files to their last commit. After a commit, it begins the next."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, encoding: Encoding) -> None:
+        self._folder, self._encoding = folder, encoding
         self.sidecar = Sidecar(folder.target)
         self.parts = {key: Part(**fields) for key, fields in self.sidecar["parts"].items()}
         """The open ones, by partition."""
@@ -33,6 +33,7 @@ class Transaction:
         self._renames: dict[str, str] = {}
         self._numbers: dict[str, int] = {}
         self._superseded: list[str] = []
+        self._memory: dict[str, Any] = {}
         self._make_renames()
         self._cut_back()
 
@@ -70,39 +71,57 @@ class Transaction:
         """A partition's part, with these columns. The ones that it has must come first."""
         part = self.parts.get(key)
         if part is None:
-            part = self._folder.create(columns)
+            part = self._encoding.create(self._folder, columns)
         elif part.columns != columns:
-            self._unsynced.pop(part.name, None)
-            if part.name != self._folder.target.name:
-                self._superseded.append(part.name)
-            part = self._folder.widened(part, columns)
+            part = self._succeed(part, self._encoding.widened(self._folder, part, columns))
         self.parts[key] = self._unsynced[part.name] = part
         return part
 
-    def append(self, key: str, lines: Lines) -> Part:
-        part = self.open(key, lines.columns_so_far)
-        self._folder.append(part, lines.data)
-        part.rows += len(lines)
+    def _succeed(self, old: Part, new: Part) -> Part:
+        if new is not old:
+            self._unsynced.pop(old.name, None)
+            self._unsynced[new.name] = new
+            if old.name != self._folder.target.name:
+                self._superseded.append(old.name)
+        return new
+
+    def append(self, key: str, encoded: Encoded) -> Part:
+        part = self.open(key, encoded.columns_so_far)
+        self._folder.append(part, encoded.data, encoded.size)
+        part.rows += len(encoded)
         return part
 
-    def publish_as_target(self, part: Part) -> None:
+    def _seal(self, parts: Sequence[Part], columns: list[str]) -> list[Part]:
+        memory = self.sidecar["types"] | self._memory
+        sealed, changes = self._encoding.sealed(self._folder, parts, columns, memory)
+        self._memory |= changes
+        return list(map(self._succeed, parts, sealed))
+
+    def publish_as_target(self, part: Part, columns: list[str]) -> None:
         target = self._folder.target
         if part.name != target.name:
+            (part,) = self._seal([part], columns)
             with suppress(FileNotFoundError):
                 shutil.copymode(target, self._folder.path / part.name)
-            self._renames[part.name] = target.name
+            self._renames[part.name] = os.path.join(self._folder.outbox, target.name)
 
-    def publish_as_segment(self, key: str) -> None:
-        """Under a name that no file has, even if the sidecar was lost."""
+    def publish_as_segments(self, parts: Mapping[str, Part], columns: list[str]) -> None:
+        """These are no longer among the open parts."""
+        for key, part in zip(parts, self._seal(list(parts.values()), columns), strict=True):
+            self._renames[part.name] = self._next_name(key)
+
+    def _next_name(self, key: str) -> str:
+        """One that no file has, even if the sidecar was lost."""
+        folder = self._folder
         number = self._numbers.get(key, self.sidecar["numbers"].get(key, 0)) + 1
-        while (self._folder.path / key / segment_name(self._folder.target, number)).exists():
+        while (folder.path / key / segment_name(folder.target, number)).exists():
             number += 1
         self._numbers[key] = number
-        name = os.path.join(key, segment_name(self._folder.target, number))
-        self._renames[self.parts.pop(key).name] = name
+        name = segment_name(folder.target, number, unique=bool(folder.outbox))
+        return os.path.join(folder.outbox, key, name)
 
-    def commit(self, **tables: Mapping[str, Any]) -> None:
-        """Together with these changes to the sidecar."""
+    def commit(self, **tables: Mapping[str, Any]) -> bool:
+        """Together with these changes to the sidecar. True if a file appeared."""
         folder, stored = self._folder, self.sidecar["parts"]
         for part in self._unsynced.values():
             folder.sync(part)
@@ -114,11 +133,15 @@ class Transaction:
                 part.name = self._renames.get(part.name, part.name)
                 parts[key] = asdict(part)
         renames = dict.fromkeys(self.sidecar["renames"]) | self._renames
+        if self._memory:
+            tables["types"] = self._memory
         self.sidecar.update(parts=parts, renames=renames, numbers=self._numbers, **tables)
         self._make_renames()
         for name in self._superseded:
             (folder.path / name).unlink()
+        published, self._memory = bool(self._renames), {}
         self._unsynced, self._renames, self._numbers, self._superseded = {}, {}, {}, []
+        return published
 
     def _make_renames(self) -> None:
         """Hidden names never repeat, so doing this twice is safe."""
