@@ -6,14 +6,15 @@ import os
 import sys
 import threading
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from harness import eventually
 from headrace.config.errors import Halt, Outage
-from headrace.formats import reader
 from headrace.connections.file_sinks.writer import FileWriter
+from headrace.formats import reader
 from headrace.triggers.file import local
 
 OUT = {"type": "csv", "path": "out/rows.csv"}
@@ -150,6 +151,16 @@ def test_a_file_is_known_by_its_name_and_content(project, caplog):
     drop(project, 1, 2, name="other.csv")
     drop(project, 5, name="Other.csv")
     assert numbers(project) == [1, 2, 3, 4, 1, 2, 5]
+
+
+def test_an_archive_whose_later_header_changed_is_no_duplicate(project):
+    watch(project)
+    for header in ("n,m", "m,n"):
+        with zipfile.ZipFile(project.write("in/a.zip", ""), "w") as archive:
+            archive.writestr("1.csv", "n,m\n1,2\n")
+            archive.writestr("2.csv", f"{header}\n3,4\n")
+        project.run()
+    assert numbers(project) == [1, 3, 1, 4]
 
 
 def test_a_file_that_has_grown_loads_only_what_is_new(project):

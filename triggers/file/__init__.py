@@ -70,7 +70,7 @@ class FileTrigger(Trigger, ReadOptions):
             moved = self.moved_prefix
         except ValueError as error:
             refuse(str(error), "moveTo")
-        if address and moved in map(prefix_of, (Pattern(address.key).folder, address.key)):
+        if address and moved in (prefix_of(Pattern(address.key).folder), prefix_of(address.key)):
             refuse("moveTo is the folder that is read; name another", "moveTo")
         return self
 

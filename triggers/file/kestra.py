@@ -182,7 +182,8 @@ class S3Trigger(Watching, S3Keys):
         folder = posixpath.dirname(self._start)
         below = "*" if self.delimiter else "**"
         path = server.url_of(posixpath.join(glob.escape(folder), below))
-        return self._watch(path, to and str(self.address(to.key)), "moveTo", connection=server)
+        moved = str(self.address(to.key)) if to else None
+        return self._watch(path, moved, "moveTo", connection=server)
 
     def _admits(self, path: str) -> bool:
         return path.startswith(self._start) and bool(not self.regexp or self.regexp.fullmatch(path))

@@ -56,7 +56,7 @@ class FileReader:
                 await each_lot(self._folder, complete, partial(self._take, feed))
             else:
                 self._report_poll()
-            soon = self._folder.is_settling or self._overtaken
+            soon = self._folder.is_settling or (self._once and self._overtaken)
             if self._once and not soon:
                 return
             await self._folder.pause(soon)

@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from math import inf
 
 from ...config.errors import Outage
 from ...config.remotes import Address, S3Connection
@@ -132,7 +133,9 @@ class RemoteFolder:
     async def pause(self, soon: bool) -> None:
         ahead = [due for due in map(self._due, self._first_seen) if due > self._listed]
         wait = min(ahead) - time.monotonic() if ahead else 0
-        await asyncio.sleep(max(RECHECK_SECONDS, wait if soon else self._trigger.interval))
+        await asyncio.sleep(
+            max(RECHECK_SECONDS, min(wait if soon else inf, self._trigger.interval))
+        )
 
     def lots(self, files: Sequence[Found]) -> list[Sequence[Found]]:
         return lots_of(files)

@@ -46,16 +46,18 @@ def ends(position: Position | None, stamp: Stamp) -> bool:
 
 
 class Digest:
-    """Of the header and the records so far, whatever their line ends."""
+    """Of the headers and the records so far, whatever their line ends."""
 
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
+        self._header = ""
         self.count = 0
 
     def add(self, decoder: Decoder, records: Sequence[bytes]) -> None:
         if records:
-            if not self.count:
-                self._hash.update(decoder.recipe.get("header", "").encode())
+            if (header := decoder.recipe.get("header", "")) != self._header:  # in a zip, it changes
+                self._hash.update(header.encode())
+                self._header = header
             self._hash.update(b"\n".join(records))
             self._hash.update(b"\n")
             self.count += len(records)
@@ -63,7 +65,7 @@ class Digest:
     def with_record(self, decoder: Decoder, record: bytes) -> str:
         """What it would be after one more."""
         trial = Digest()
-        trial._hash, trial.count = self._hash.copy(), self.count
+        trial._hash, trial._header = self._hash.copy(), self._header
         trial.add(decoder, [record])
         return str(trial)
 
