@@ -16,6 +16,7 @@ from . import (
     deliveries,
     files,
     hooks,
+    lakes,
     latency,
     mqtt,
     remotes,
@@ -368,6 +369,12 @@ CONTESTS = {
             }.items()
         }
         | {
+            "SQL, to JSON": given(lakes.to_files, data=MILLION, kind="json"),
+            "SQL, to Parquet": given(lakes.to_files, data=MILLION, kind="parquet"),
+            "SQL, to CSV on S3": given(lakes.to_files, data=MILLION, kind="csv", on_s3=True),
+            "SQL, to Parquet on S3": given(
+                lakes.to_files, data=MILLION, kind="parquet", on_s3=True
+            ),
             "SQL, to Kafka": given(deliveries.to_kafka, data=MILLION),
             "SQL, to Kafka with keys": given(deliveries.to_kafka, data=MILLION, key="order_id"),
             "SQL, to HTTP": given(deliveries.to_http, data=MILLION),
