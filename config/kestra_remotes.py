@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
+from pydantic.alias_generators import to_camel
 
 from .model import Model, ProjectPath, Texts, explain, refuse
 from .remotes import Address, FileConnection, FileServer, S3Connection, SftpConnection, address_of
@@ -33,7 +34,7 @@ class ServerKeys(Model):
         if self.connection and self.connection.is_rendered and type(self.connection) is not model:
             refuse(f"{self.connection} is another kind of server", "connection")
         named = vars(self.connection) if type(self.connection) is model else {}
-        named = {each.alias: named.get(name) for name, each in model.model_fields.items()}
+        named = {to_camel(name): named.get(name) for name in model.model_fields}
         given = {k: v for some in (named, keys) for k, v in some.items() if v not in (None, [], "")}
         try:
             self._server = model.model_validate(given, context=loading)

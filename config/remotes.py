@@ -1,14 +1,17 @@
 """Where remote files are, and how to log in there."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, model_validator
 
 from .errors import suggest
-from .model import UNSET_SECRET, Duration, Model, ProjectPath, Texts, refuse
+from .expressions import Piece
+from .model import UNSET_SECRET, Duration, Model, ProjectPath, Texts, explain, refuse
 from .secrets import conceal
 
 REMOTE = re.compile(r"(?i)((?:sftp|s3)://[^/]*)(.*)", re.DOTALL)
@@ -243,12 +246,23 @@ def address_of(path: str, connection: FileServer | None) -> Address | None:
     if connection is None:
         if model is S3Connection:
             raise ValueError("an s3:// path needs a connection, which has the keys")
-        connection = model.model_validate(url[1])
+        try:
+            connection = model.model_validate(url[1])
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
     elif connection.is_rendered and not (
         isinstance(connection, model) and _host(url[1]) == _host(connection.url)
     ):
         raise ValueError(f"the path is not on {connection}, which the connection is for")
     return Address(connection, model.key_of(url[2]))
+
+
+def require_own_server(pieces: Sequence[Piece]) -> None:
+    """Raises ValueError if an event has a say in where a URL leads, or in who logs in."""
+    if url := REMOTE.fullmatch("".join(piece.text for piece in pieces)):
+        own = "".join(piece.text for piece in takewhile(lambda p: not p.is_from_event, pieces))
+        if len(own) <= url.end(1) and any(piece.is_from_event for piece in pieces):
+            raise ValueError("a value from an event cannot choose the server")
 
 
 def _host(url: str) -> str:

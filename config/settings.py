@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from .connection import Connection
-from .model import Duration, Model, Size
+from .model import Duration, Model, ProjectPath, Size
 from .remotes import FileServer, model_for
 
 
@@ -24,6 +24,8 @@ class Settings(Model):
 
     connections: dict[str, UrlOrConnection] = {}
     """Connections by name, for flows to refer to."""
+    allowed_paths: list[ProjectPath] = []
+    """Folders outside the project that the file tasks may read and write."""
     log_format: Literal["plain", "json"] = "plain"
     """How log lines are written to standard error."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

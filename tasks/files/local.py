@@ -1,0 +1,140 @@
+"""Local files, behind the interface of remote ones. Keys are absolute paths."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from ...config.errors import Failure
+from ...connections.remote import Entry, Replaced
+from ...engine.threads import in_thread, iterate_in_thread
+from ...formats.files import printable_name
+
+STATE = ".headrace"
+
+
+class Local:
+    def __init__(self, allowed: Sequence[Path], state: Path) -> None:
+        self._allowed, self._state = [each.resolve() for each in allowed], state.resolve()
+
+    async def aclose(self) -> None:
+        pass
+
+    def _objection(self, key: str) -> str | None:
+        """Both a link and what it leads to must be in reach."""
+        folder, name = os.path.split(key)
+        for path in map(Path, {os.path.realpath(key), _in_real_folder(folder, name)}):
+            if STATE in path.parts or path.is_relative_to(self._state):
+                return "it is part of Headrace's own state"
+            if not any(map(path.is_relative_to, self._allowed)):
+                return "it is outside the project, and outside allowedPaths in headrace.yaml"
+        return None
+
+    def _path(self, key: str) -> Path:
+        if objection := self._objection(key):
+            raise Failure(f"{printable_name(key)}: {objection}")
+        return Path(key)
+
+    def list(
+        self,
+        prefix: str,
+        deep: bool,
+        enters: Callable[[str], bool] | None = None,
+        unreadable: Callable[[OSError], None] | None = None,
+    ) -> AsyncIterator[list[Entry]]:
+        def walk() -> Iterator[list[Entry]]:
+            folders = [self._path(prefix)]
+            while folders:
+                with os.scandir(folders.pop()) as found:
+                    names = [each for each in found if not self._objection(each.path)]
+                for each in names:
+                    is_folder = deep and each.is_dir(follow_symlinks=False)
+                    if is_folder and (not enters or enters(each.path)):
+                        folders.append(Path(each.path))
+                yield [entry for each in names if (entry := _stat(each.path))]
+
+        return iterate_in_thread(walk())
+
+    async def stat(self, key: str) -> Entry | None:
+        await in_thread(self._path, key)
+        return await in_thread(_stat, key)
+
+    async def download(self, entry: Entry, into: IO[bytes]) -> None:
+        def copy() -> None:
+            with self._current(entry).open("rb") as file:
+                shutil.copyfileobj(file, into)
+            self._current(entry)
+
+        await in_thread(copy)
+
+    async def upload(self, source: Path, key: str, overwrite: bool, token: str = "") -> None:
+        await in_thread(lambda: _write(source, self._path(key), overwrite, token))
+
+    async def move(self, entry: Entry, key: str) -> None:
+        def move() -> None:
+            old, new = self._current(entry), self._path(key)
+            _make_room(new, overwrite=False)
+            try:
+                old.rename(new)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                _write(old, new, overwrite=False)
+                self._current(entry).unlink()
+
+        await in_thread(move)
+
+    async def delete(self, entry: Entry) -> None:
+        await in_thread(lambda: self._current(entry).unlink())
+
+    def _current(self, entry: Entry) -> Path:
+        path = self._path(entry.key)
+        if _stat(entry.key) != entry:
+            raise Replaced
+        return path
+
+
+def _in_real_folder(folder: str, name: str) -> str:
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
+
+def _stat(key: str) -> Entry | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if stat.S_ISREG((found := os.stat(key)).st_mode):
+            return Entry(key, found.st_size, found.st_mtime_ns, str(found.st_ino))
+    return None
+
+
+def _make_room(path: Path, overwrite: bool) -> None:
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(errno.EEXIST, "File exists", str(path))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError:  # which would read as if another name could help
+        raise NotADirectoryError(errno.ENOTDIR, "Not a directory", str(path.parent)) from None
+
+
+def _write(source: Path, path: Path, overwrite: bool, token: str = "") -> None:
+    _make_room(path, overwrite)
+    staging = path.with_name(f".{path.name}.{token or secrets.token_hex(6)}.part")
+    try:
+        shutil.copyfile(source, staging)
+        _sync(staging)
+        _make_room(path, overwrite)
+        staging.replace(path)
+        _sync(path.parent)
+    finally:
+        staging.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
