@@ -3,13 +3,23 @@
 import re
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from .model import Model, ProjectPath, Texts, explain, refuse
 from .remotes import Address, FileConnection, FileServer, S3Connection, SftpConnection, address_of
+
+Port = Annotated[int, Field(gt=0, lt=65536), BeforeValidator(str, json_schema_input_type=str | int)]
+"""Kestra has it as text."""
 
 
 class ServerKeys(Model):
@@ -65,7 +75,7 @@ class SftpKeys(ServerKeys):
 
     host: str | None = None
     """The server."""
-    port: int = Field(22, gt=0, lt=65536)
+    port: Port = 22
     """Its port."""
     username: str | None = None
     """Who logs in."""

@@ -16,7 +16,12 @@ from headrace.service.schema import flow_schema
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-CONNECTIONS = {"events": "kafka://127.0.0.1:9092", "shop": "mysql://user@127.0.0.1/shop"}
+CONNECTIONS = {
+    "partner": "sftp://user:password@127.0.0.1",
+    "lake": {"url": "s3://lake", "credentials": "anonymous"},
+    "events": "kafka://127.0.0.1:9092",
+    "shop": "mysql://user@127.0.0.1/shop",
+}
 
 
 def blocks(page, language):

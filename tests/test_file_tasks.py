@@ -7,9 +7,11 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 from test_pipeline_task import example
+from test_python_flows import passed
 
 from file_systems import SftpFolder
 from headrace.config.errors import Invalid
+from headrace.pyflows import pool
 from headrace.service.project import Project
 from headrace.service.schema import flow_schema
 
@@ -236,6 +238,22 @@ def test_check_takes_a_connection_whose_url_is_an_unset_secret(project, keys):
             Project(project.root, unset_secrets=unset).load(path)
             Draft202012Validator(flow_schema()).validate(json.loads(path.read_text()))
     assert unset == {"UNSET_URL"}
+
+
+def test_a_python_flow_uses_a_named_connection(project, remote, monkeypatch):
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 1.0)
+    remote.put("in/a", "a")
+    project.write("headrace.yaml", json.dumps({"connections": {"far": remote.connection}}))
+    source = """
+        @task
+        def count(listing):
+            return len(listing["files"])
+
+        @flow
+        def main():
+            count(builtin("fileList", connection="far", **{"from": "in"}))
+    """
+    assert passed(project, source).outputs["count"] == {"value": 1}
 
 
 def test_the_source_reads_what_an_event_names(project, remote):
