@@ -168,14 +168,16 @@ def _title_rows(rows: Sequence[_Row]) -> int:
     first = next((index for index, row in enumerate(rows) if len(row.filled) > 1), 0)
     if not first or rows[first].line == rows[first - 1].last_line + 1:
         first = 0
-    widest = max(len(row.filled) for row in rows)
-    if not any(row.filled - rows[first].filled - {0} for row in rows[first + 1 :]):
+    if all(row.filled <= rows[first].filled | {0} for row in rows[first:]):
         return first
-    for index, row in enumerate(rows[first:], first):
-        if _names_figures(row, rows[index + 1 :]):
+    for index in range(first + 1, len(rows)):
+        row, below = rows[index], rows[index + 1 :]
+        above = max(len(each.filled) for each in rows[:index])
+        if len(row.filled) <= above:
+            continue
+        wider = sum(len(each.filled) > above for each in below)
+        if 2 * wider > len(below) and _names_figures(row, below):
             return index
-        if len(row.filled) == widest:
-            break
     return first
 
 

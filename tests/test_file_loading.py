@@ -42,9 +42,9 @@ def test_a_byte_order_mark_does_not_hide_the_first_column(project, mysql, encodi
     assert mysql.run("SELECT * FROM t") == [("K1", 2)]
 
 
-def test_undeclared_utf16_is_set_aside_by_name(project):
-    load(project, "sku;qty\nK1;2\n".encode("utf-16"), OUT)
-    assert "set encoding: utf-16" in project.letters()[0].reason
+def test_unmarked_utf16_is_set_aside_by_name(project):
+    load(project, "sku;qty\nK1;2\n".encode("utf-16-le"), OUT)
+    assert "set encoding: utf-16-le" in project.letters()[0].reason
     assert project.csv("out/rows.csv") == []
 
 
