@@ -81,7 +81,7 @@ def test_a_value_comes_back_through_a_file_of_rows(project, kafka, serde, given,
     ],
 )
 def test_a_failed_produce_sends_nothing_and_creates_no_topic(project, kafka, last, message):
-    topic = kafka.topic()
+    topic = kafka.topic(**{"max.message.bytes": str(1 << 20)})
     project.write("files/rows.ion", "\n".join(map(ion.spell, [{"value": "x"}] * 1200 + [last])))
     project.tasks(produce(kafka, topic, "rows.ion", allowFailure=True), consume(kafka, topic))
     run = project.execute()

@@ -79,6 +79,8 @@ async def _send(cluster: Cluster, producer: Producer, topic: str, some: Sequence
     )
     columns = pa.array(keys, pa.binary()), pa.array(values, pa.binary())
     records = replace(Records.of(*columns, headers, header_bytes), times=times)
+    if records.too_large(max_bytes):
+        raise Failure(f"a record is larger than the {max_bytes:,} bytes that '{topic}' takes")
     shares = records.by_partition(len(leaders), cells.integers(partitions))
     await producer.send(topic, shares, max_bytes)
 
