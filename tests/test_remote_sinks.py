@@ -10,7 +10,7 @@ from crashing import survives
 from proxy import proxy
 
 from harness import Project
-from headrace.config.errors import Failure, Outage
+from headrace.config.errors import Failure, Halt
 from headrace.tasks.pipeline.stages import fill
 from written_files import records_in
 
@@ -75,7 +75,7 @@ def test_nothing_more_is_taken_while_the_server_is_down(project, s3):
         connection = s3.connection | {"endpoint": f"http://127.0.0.1:{port}"}
         project.flow(sink(s3, rotate={"rows": 1}, connection=connection))
         for first in (0, 3):
-            with pytest.raises(Outage):
+            with pytest.raises(Halt, match="gave up"):
                 project.push(*({"n": n} for n in range(first, first + 3)), cuts=[1, 2])
             assert len(waiting(project)) == 1
         down.append(False)
