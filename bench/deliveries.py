@@ -33,8 +33,12 @@ def to_kafka(arena: Arena, data: Dataset, **keys: Any) -> float:
     topic = f"bench-out-{secrets.token_hex(4)}"
 
     async def administer(action: Callable[[Any], Any]) -> None:
-        async with AIOKafkaAdminClient(bootstrap_servers=arena.broker) as admin:
+        admin = AIOKafkaAdminClient(bootstrap_servers=arena.broker)
+        await admin.start()
+        try:
             await action(admin)
+        finally:
+            await admin.close()
 
     async def read() -> list[bytes]:
         options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}

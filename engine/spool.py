@@ -14,8 +14,7 @@ T = TypeVar("T")
 
 
 class Spool(Generic[T]):
-    """Most commits have one write, so the latest stays in memory. The rest go to a nameless
-    file."""
+    """Most commits have one write, so the latest stays in memory. The rest go to a file."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

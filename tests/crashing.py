@@ -26,6 +26,7 @@ _processes.set_forkserver_preload(
         "headrace.sinks.mysql.writer",
         "headrace.service.attending",
         "aiokafka",
+        "pandas",
         "pytest",
     ]
     + [f"headrace.sinks.{name}.encoding" for name in ("csv", "json", "parquet")]

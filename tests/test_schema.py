@@ -54,7 +54,7 @@ def test_both_accept(project, validator, keys):
         ({"pipeline": [route(CSV | {"pth": 1})]}, "'pth' was unexpected"),
         ({"pipeline": [MYSQL]}, "'table' is a required property"),
         ({"pipeline": [MYSQL | {"query": "select 1", "table": "t"}]}, "'table' was unexpected"),
-        ({"pipeline": [{"type": "kafka"}]}, "'kafka' is not one of"),
+        ({"pipeline": [{"type": "webhook"}]}, "'webhook' is not one of"),
         ({"triggers": [{"type": "file"}]}, "'path' is a required property"),
         ({"id": "my flow"}, "does not match"),
     ],
