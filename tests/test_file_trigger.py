@@ -257,6 +257,16 @@ def test_a_file_is_deleted_only_after_every_sink_has_committed_it(project, monke
     assert listing(project, "in") == []
 
 
+def test_a_snapshot_that_a_sink_refused_is_not_deleted(project):
+    watch(project, OUT | {"mode": "replace"}, after="delete")
+    drop(project, 1)
+    drop(project, 2, "3,4")
+    project.run()
+    assert (numbers(project), listing(project, "in")) == ([1], ["daily.csv"])
+    drop(project, 2, 3)
+    assert (numbers(project), listing(project, "in")) == ([2, 3], [])
+
+
 def test_a_failed_move_is_retried_without_loading_again(project):
     watch(project, moveTo="done")
     obstacle = project.write("done", "not a folder")

@@ -38,6 +38,12 @@ class SetAside:
             self._status.problems.pop(f"file {file.name}", None)
         self._gauge.set(len(self._files))
 
+    async def refused_streams(self) -> set[str]:
+        """Of the snapshots that a sink has passed without taking, while their letters are kept."""
+        query = "SELECT stream FROM letters WHERE flow = ? AND ordinal = 'all'"
+        flow, store = self._status.flow, self._letters.store
+        return await store.read(lambda db: {stream for (stream,) in db.execute(query, (flow,))})
+
     async def withdraw_letters(self, files: Iterable[Found]) -> None:
         streams = {f"file:{file.subject}": 0 for file in files}
         await self._letters.withdraw(self._status.flow, None, streams)

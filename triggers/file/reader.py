@@ -41,6 +41,8 @@ class FileReader:
         self._uncleared: dict[Found, tuple[str, int]] = {}
         """Sent files, with the stream and the offset at which each is wholly committed."""
         self._clear_again: dict[Found, float] = {}
+        self._refused: dict[Found, str] = {}
+        """Snapshots that stay where they are, with their streams."""
         self._waiting = 0
         self._overtaken = False
         """A file has changed since the last scan, while it was in hand."""
@@ -69,9 +71,14 @@ class FileReader:
     async def _scan(self) -> list[Found]:
         """The files that have not been dealt with, oldest first."""
         new: set[Found] = set()
+        refused, self._refused = self._refused, {}
+        still_refused = await self._aside.refused_streams() if refused else set()
         async for page in self._folder.scan():
             for file in page:
                 if file in self._uncleared:
+                    continue
+                if refused and refused.get(file) in still_refused:
+                    self._refused[file] = refused[file]
                     continue
                 if not (self._trusts_stamps and self._known.is_loaded(file)):
                     new.add(file)
@@ -214,11 +221,21 @@ class FileReader:
         committed = [
             file for file, (stream, end) in self._uncleared.items() if feed.committed(stream) >= end
         ]
+        if committed and self._trigger.clears and feed.replacing_sinks:
+            committed = await self._without_refused(committed)
         if committed and self._trigger.clears:
             committed = await self._clear(committed)
         for file in committed:
             self._uncleared.pop(file, None)
         self._status.lagging(self._trigger.name, self._waiting + len(self._uncleared))
+
+    async def _without_refused(self, files: list[Found]) -> list[Found]:
+        streams = await self._aside.refused_streams()
+        for file in files:
+            if (stream := self._uncleared.get(file, ("", 0))[0]) in streams:
+                self._refused[file] = stream
+                del self._uncleared[file]
+        return [file for file in files if file in self._uncleared]
 
     async def _clear(self, files: list[Found]) -> list[Found]:
         """Those that are gone. The others are tried again after an interval."""
