@@ -39,7 +39,9 @@ def from_sftp(arena: Arena, data: Dataset, who: str = "headrace") -> float:
     connection = {"url": server.url, "hostKey": key}
     arena.learn(data)
     arena.reset(data)
-    arena.flow({"type": "file", "connection": connection, "path": str(path)}, arena.sink())
+    # It was renamed into place, and the peer does not wait for it to settle either.
+    trigger = {"type": "file", "connection": connection, "path": str(path), "ready": "renamed"}
+    arena.flow(trigger, arena.sink())
     told = {"SERVER": json.dumps(connection), "INPUT": path}
     return _checked(arena, data, who, "paramiko_load.py", **told)
 
@@ -127,4 +129,5 @@ def poll(arena: Arena, data: Dataset) -> dict[str, float]:
 
 def _last_poll(url: str) -> float:
     lines = (answers(f"{url}/metrics") or b"").decode().splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith("headrace_last_poll"))
+    polls = (line for line in lines if line.startswith("headrace_last_poll"))
+    return sum(float(line.split()[-1]) for line in polls if 'trigger="file"' in line)
