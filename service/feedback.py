@@ -1,7 +1,8 @@
-"""A flow must not watch the files that it writes: it would load its own rows without end."""
+"""A flow must not watch the files or read the topic that it writes: it would never end."""
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,16 +10,19 @@ from ..config.document import Location
 from ..config.remotes import Address, S3Connection
 from ..connections.file_sinks import FileSink
 from ..connections.remote.patterns import Pattern
+from ..engine.contracts import Trigger
 from ..engine.plan import Plan, PlanError, walk
 from ..engine.runs.graph import Graph
+from ..sinks.kafka import KafkaSink
 from ..tasks.pipeline import Pipeline
 from ..triggers.file import FileTrigger
 from ..triggers.file.kestra import Watching
+from ..triggers.kafka import KafkaTrigger
 
 
 def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
     named = (each.as_file if isinstance(each, Watching) else each for each in loaded.triggers)
-    triggers = [each for each in named if isinstance(each, FileTrigger)]
+    triggers = list(named)
     if isinstance(loaded, Plan):
         _check(loaded, ("pipeline",), triggers, root)
         return
@@ -27,16 +31,36 @@ def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
             _check(plan, (*location, "stages"), triggers, root)
 
 
-def _check(plan: Plan, stages: Location, triggers: Sequence[FileTrigger], root: Path) -> None:
+def _check(plan: Plan, stages: Location, triggers: Sequence[Trigger], root: Path) -> None:
     for node in walk(plan.nodes):
         for trigger in triggers:
-            if isinstance(sink := node.plugin, FileSink) and _watches(trigger, root, sink):
+            sink = node.plugin
+            if isinstance(sink, KafkaSink) and _reads(trigger, sink):
+                raise PlanError(
+                    f"the trigger '{trigger.name}' reads this topic, so the flow would read its "
+                    "own records again and again; write to another topic",
+                    (*stages, *node.location[1:], "topic"),
+                )
+            if (
+                isinstance(trigger, FileTrigger)
+                and isinstance(sink, FileSink)
+                and _watches(trigger, root, sink)
+            ):
                 raise PlanError(
                     f"the trigger's path '{trigger.address or trigger.path}' matches what this "
                     "sink writes, so the flow would load its own rows again and again; write to "
                     "another folder",
                     (*stages, *node.location[1:], "path"),
                 )
+
+
+def _reads(trigger: Trigger, sink: KafkaSink) -> bool:
+    return (
+        isinstance(trigger, KafkaTrigger)
+        and bool(re.match(trigger.topic_pattern, sink.topic))
+        and sink.connection.kind == "kafka"  # not a secret that is unset
+        and not set(trigger.connection.addresses).isdisjoint(sink.connection.addresses)
+    )
 
 
 def _watches(trigger: FileTrigger, root: Path, sink: FileSink) -> bool:
