@@ -117,6 +117,20 @@ def test_parquet_takes_csv_cells_for_numbers_only_if_they_stay_the_same(project)
     }
 
 
+def test_parquet_takes_no_thousands_point_for_a_decimal_one(project):
+    project.flow(PARQUET, triggers=DROP)
+    project.write("in/a.csv", "n;price\n1.200;12,50\n3;1.000,25\n")
+    project.run()
+    assert tables(project)[0]["n"].to_pylist() == ["1.200", "3"]
+
+
+def test_parquet_takes_any_name_for_a_column(project):
+    record = {"": 1, "a b.c": 2, "nul\0": 3, "🦊": 4}
+    project.flow(PARQUET)
+    project.push(record)
+    assert tables(project)[0].to_pylist() == [record]
+
+
 def test_parquet_keeps_declared_types(project):
     moment = datetime(2025, 6, 1, 10, 30)
     declared = {
@@ -168,8 +182,8 @@ def test_parquet_types_are_remembered_and_only_widen_until_one_is_declared(proje
 
 def test_parquet_writes_the_listed_columns(project):
     project.flow(PARQUET | {"columns": ["c", "Order ID"]})
-    project.push({"order_id": 1, "private": "x"})
-    assert tables(project)[0].to_pylist() == [{"c": None, "Order ID": 1}]
+    project.push({"order_id": 1, "private": "x"}, {"ORDER-ID": 2})
+    assert tables(project)[0].to_pydict() == {"c": [None, None], "Order ID": [1, 2]}
 
 
 @pytest.mark.parametrize("seed", range(4))

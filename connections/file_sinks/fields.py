@@ -6,8 +6,8 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...config.types import TEXT
 from ...engine import cells, metrics
+from ...engine.native import choose
 from ...engine.rows import MAX_COLUMNS, Column, Fault, Faults, Rows, find_name
 from . import TableFileSink
 from .encoding import Encoding
@@ -46,7 +46,7 @@ class TableEncoding(Encoding):
             columns = [find_name(name, columns) or name for name in listed]
 
         # Only a name that a person chose is matched loosely. Ours are the fields' own.
-        matched, unknown = _by_column(rows, columns, loosely=foreign or bool(listed))
+        matched, unknown = _by_column(rows, columns, foreign or bool(listed) or rows.header)
         if rows.header and (lacking := [n for n in listed or () if not find_name(n, rows.columns)]):
             fault = Fault("the header has no such column", lacking[0])
             return rows.slice(0, 0), faults | dict.fromkeys(rows.record.to_pylist(), fault)
@@ -103,9 +103,8 @@ def _by_column(
 def _merge(first: Column, second: Column) -> tuple[Column, Column]:
     """Two spellings of one column, and what is left of the second in rows that have both."""
     free = first.absent_mask()
-    values = pc.if_else(free, second.as_text(), first.as_text())
     left = pc.if_else(free, cells.text(None), second.values)
     return (
-        Column(values, TEXT, pc.and_(free, second.absent_mask())),
+        choose(free, second, first),
         Column(left, second.type, pc.or_(free, second.absent_mask())),
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...config.types import JSON
 from ...engine.rows import Column, Rows
 from .shapes import label_of, type_of
 
@@ -31,7 +32,7 @@ class Spooled:
 
     @classmethod
     def of(cls, rows: Rows, known: list[str]) -> "Spooled":
-        fields = rows.present()
+        fields = {name: _without_style(column) for name, column in rows.present().items()}
         sizes = pa.repeat(pa.scalar(1, pa.int64()), len(rows))
         for column in fields.values():
             sizes = pc.add(sizes, pc.binary_length(column.as_text()).fill_null(0))
@@ -70,6 +71,14 @@ class Spooled:
         with pa.ipc.new_stream(stream, batch.schema, options=OPTIONS) as writer:
             writer.write_batch(batch)
         return memoryview(stream.getvalue())
+
+
+def _without_style(column: Column) -> Column:
+    """The spool does not know that 1.200 came from a file with decimal commas."""
+    doubtful = column.false_points() if column.type.kind == "untyped" else None
+    if doubtful is None or not doubtful.true_count:
+        return column
+    return Column(column.as_json(), JSON, column.absent)
 
 
 @dataclass(frozen=True)
