@@ -145,6 +145,20 @@ def test_a_byte_order_mark_counts_for_more_than_the_setting():
         assert typed("a\né\n".encode(encoding), {"a": "text"}, encoding="cp1252") == [("é",)]
 
 
+def test_a_ragged_row_of_words_is_not_taken_for_the_header():
+    data = b"name,2025\nJo,1\nsee,the,note\nBo,2\nCy,3\n"
+    (part,) = reader.read(io.BytesIO(data), "csv", ReadOptions())
+    assert (part.decoder.names, len(part.records)) == (("name", "2025"), 4)
+
+
+def test_a_legacy_file_goes_on_where_it_stopped_once_its_encoding_is_set(project):
+    project.write("in/a.csv", ("a,b\n" + f"1,{'x' * 999}\n" * 5000 + "2,ö\n").encode("cp1252"))
+    for options in ({}, {"encoding": "cp1252"}):
+        project.flow(OUT, triggers=[DROP | options])
+        project.run()
+    assert [row["a"] for row in project.csv("out.csv")] == ["1"] * 5000 + ["2"]
+
+
 DAYS = ["%d.%m.%Y", "%d/%m/%Y", "%-m/%-d/%Y", "%d-%b-%Y", "%b %-d, %Y", "%Y%m%d", "%Y-%m-%d"]
 
 
@@ -275,8 +289,10 @@ def test_a_replayed_row_is_read_as_its_file_showed(project, mysql):
 @pytest.mark.parametrize("query", [None, "select *, order_id + 1 as next from rows"])
 def test_successive_files_may_spell_their_headers_differently(project, mysql, query):
     stages = [{"type": "sql", "query": query}] if query else []
-    project.flow(*stages, mysql.sink(key=["order_id"]), triggers=[DROP])
+    project.flow(*stages, mysql.sink(key=["order_id"]), OUT, triggers=[DROP])
     for number, header in enumerate(["order_id,unit_price", " Order ID ,UNIT-PRICE"]):
         project.write(f"in/{number}.csv", f"{header}\n{number},5\n")
         project.run()
     assert mysql.run("SELECT order_id, unit_price FROM t") == [(0, 5), (1, 5)]
+    found = [(row["order_id"], row["unit_price"]) for row in project.csv("out.csv")]
+    assert found == [("0", "5"), ("1", "5")]
