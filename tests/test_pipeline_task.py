@@ -12,7 +12,7 @@ import yaml
 from crashing import survives
 
 from harness import Project, eventually
-from headrace.config.errors import Invalid
+from headrace.config.errors import Invalid, Outage
 from headrace.formats.sidecar import Sidecar
 from headrace.service import attending
 from headrace.service.project import Project as LoadedProject
@@ -174,6 +174,19 @@ def test_a_cursor_follows_the_sink_from_file_to_file_until_it_is_reset(project, 
     assert project.execute(day="d").outputs["load"]["rows"] == 4
 
 
+def test_a_cursor_does_not_leave_rows_behind_in_a_spool(project, mysql, s3, monkeypatch):
+    async def down(*_, **__):
+        raise Outage("down")
+
+    sink = {"type": "json", "connection": s3.connection, "path": "{{ inputs.day }}.jsonl"}
+    project.tasks(pipeline(orders(mysql, 1, 2), sink), inputs=[{"id": "day", "type": "STRING"}])
+    monkeypatch.setattr("headrace.connections.remote.s3.S3.upload", down)
+    assert project.execute(day="a").state == "FAILED"
+    monkeypatch.undo()
+    assert project.execute(day="b").state == "SUCCESS"
+    assert [s3.get(name).count(b"\n") for name in s3.names()] == [2]
+
+
 def first_day(project):
     project.execute(day="a")
 
@@ -187,8 +200,6 @@ def test_a_cursor_is_carried_from_a_run_that_crashed(tmp_path, mysql):
         # The crashed run is killed, so that it is not the one to tidy up.
         uvloop.run(kill_all(project, [run.id for run in project.runs()]))
         assert project.execute(day="b").state == "SUCCESS"
-        if (project.root / "out").exists():
-            project.execute(day="a")  # this makes a rename that the crash left undone
         assert numbers(project, "out/a.csv") + numbers(project, "out/b.csv") == [1, 2], step
         if finished:
             break

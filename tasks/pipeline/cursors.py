@@ -5,7 +5,6 @@ notes which one that is before it is written, and what it holds afterwards.
 """
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from ...config.expressions import from_json, to_json
 from ...config.model import Loading
@@ -29,6 +28,8 @@ def sink_of(kept: Kept, loading: Loading) -> Sink:
 
 
 class Carrier:
+    _feed: Feed
+
     def __init__(
         self, plan: Plan, context: Context, moving: Collection[str], loading: Loading
     ) -> None:
@@ -45,6 +46,7 @@ class Carrier:
 
     async def bring(self, feed: Feed) -> None:
         """Before the source is read."""
+        self._feed = feed
         here = {sink: own[self.stream] for sink, own in feed.positions().items()}
         brought = {
             kept.sink: await self._latest(kept)
@@ -53,7 +55,7 @@ class Carrier:
         }
         if brought:
             await feed.claim({self.stream: here | brought}, reset=True)
-        await self.keep(feed, writing=True)
+        await self.keep(writing=True)
 
     def _is_elsewhere(self, kept: Kept) -> bool:
         if kept.stream != self.stream or not (sink := self._plan.sinks.get(kept.sink)):
@@ -65,16 +67,17 @@ class Carrier:
         if not kept.writing:
             return known
         sink = sink_of(kept, self._loading)
-        async with sink.open(replace(self._context, inspecting=True)) as writer:
+        async with sink.open(self._context) as writer:
+            await writer.idle(ending=True)  # no later run may come back to publish its rows
             own = (await writer.positions()).get(Owner(self._flow, kept.sink), {})
         return max(known, own.get(self.stream, known))
 
-    async def keep(self, feed: Feed, writing: bool = False) -> None:
+    async def keep(self, writing: bool = False) -> None:
         kept = [
             Kept(
                 self.stream,
                 name,
-                *feed.positions()[name][self.stream],
+                *self._feed.positions()[name][self.stream],
                 sink.target,
                 seal(to_json(sink.written)),
                 writing,

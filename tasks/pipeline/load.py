@@ -63,6 +63,8 @@ async def load(task: Pipeline, job: Job) -> dict[str, Any]:
             await job.durable()  # the rendered targets, before any of them is written
             trigger = _TaskRun.model_construct(type="run", stream=stream, carrier=carrier)
             await Runner(plan, context, {"run": trigger}, owners, asyncio.Event()).run()
+            if carrier:  # only now have the sinks closed and uploaded their files
+                await carrier.keep()
             job.remember(done=True)
         await job.durable()
         await _forget(plan, context, stream)
@@ -126,8 +128,6 @@ class _TaskRun(Trigger):
         if (await feed.claim({self.stream: start}))[self.stream] == start:
             await feed.send(Messages(self.stream, start, end, JsonDecoder(), [b"{}"], [0], 2, ""))
         await feed.drain()
-        if self.carrier:
-            await self.carrier.keep(feed)
 
     async def acknowledge(self, feed: Feed) -> None:
         pass
