@@ -32,7 +32,7 @@ class Settings(Model):
     """The least that is logged."""
     inbox_size: Size = 256 << 20
     """How much may wait in each flow's inbox, or in its queued runs. Beyond that, its webhook
-    answers 429."""
+    answers 429, and its other triggers wait."""
     stall_after: Duration = 45
     """`/healthz` fails when a stage has worked on one batch for this long."""
     drain_timeout: Duration = 20

@@ -21,11 +21,9 @@ __all__ = ["PROGRAMS", "MariaDb", "Server", "free_port", "run", "servers"]
 
 def servers() -> dict[str, Server]:
     """Every server, by the variable that holds its URL in `.servers/env`."""
-    mariadb = MariaDb("mariadb")
-    has_mysql = shutil.which("micromamba") or MySql.prefix.exists()
     return {
-        "MYSQL_URL": MySql("mysql") if has_mysql else mariadb,
-        "MARIADB_URL": mariadb,
+        "MYSQL_URL": MySql("mysql"),
+        "MARIADB_URL": MariaDb("mariadb"),
         "KAFKA_URL": Kafka("kafka"),
         "MQTT_URL": Mosquitto("mosquitto"),
         "SFTP_URL": OpenSsh("openssh"),
@@ -35,13 +33,12 @@ def servers() -> dict[str, Server]:
 
 def start_all() -> None:
     named = servers()
-    distinct = list(dict.fromkeys(named.values()))
-    for server in distinct:
+    for server in named.values():
         if server.pid is None:
             print(f"Starting {server.name}; the first time, this downloads it.", flush=True)
             server.install()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(Server.start, distinct))
+        list(pool.map(Server.start, named.values()))
     (HOME / "env").write_text("".join(f"{name}={each.url}\n" for name, each in named.items()))
     print("Servers are up. Their URLs are in .servers/env.")
 
