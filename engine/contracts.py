@@ -122,6 +122,9 @@ class Feed(Protocol):
     def committed(self, stream: str) -> int:
         """The offset below which every sink has committed a claimed stream."""
 
+    async def forget(self, streams: Collection[str]) -> None:
+        """Remove every sink's position in streams that will never be read again."""
+
     async def drain(self) -> None:
         """Wait until the sinks have taken all that was sent."""
 

@@ -62,6 +62,11 @@ class Delivery:
         async with self._turn:
             await self._ledger.claimed(await self.writers[0].claim(starts, reset))
 
+    async def forget(self, streams: Collection[str]) -> None:
+        async with self._turn:
+            await self.writers[0].forget(streams)
+            self._ledger.forgotten(streams)
+
     async def abort(self) -> None:
         async with self._turn:
             await self.writers[0].abort()

@@ -84,6 +84,11 @@ class Ledger:
         await self._withdraw_letters(claims)
         await self._catch_up()
 
+    def forgotten(self, streams: Collection[str]) -> None:
+        for stream in streams:
+            self.positions.pop(stream, None)
+            self._epochs.pop(stream, None)
+
     async def written(self, batch: Batch, written: Written) -> None:
         """Add a batch to the open transaction. Its dead letters are durable when this returns."""
         transaction, count = self._open, len(batch.rows)

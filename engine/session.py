@@ -115,6 +115,10 @@ class Session:
             own = {s: at if isinstance(at, Position) else at[name] for s, at in starts.items()}
             await delivery.claim(own, reset)
 
+    async def forget(self, streams: Collection[str]) -> None:
+        for delivery in self.deliveries.values():
+            await delivery.forget(streams)
+
     async def roll_back(self) -> None:
         if self.unfinished:
             await self.drain()
@@ -162,6 +166,14 @@ class TriggerFeed:
             self._sent.pop(stream, None)
             self._claimed[stream] = {sink: own[stream] for sink, own in self.positions().items()}
         return {stream: min(self._claimed[stream].values()) for stream in starts}
+
+    async def forget(self, streams: Collection[str]) -> None:
+        async with self._turn():
+            await self._session.drain()
+            await self._in_session(self._session.forget(streams))
+        for stream in streams:
+            for by_stream in (self._sent, self._claimed, self._session.claimants):
+                by_stream.pop(stream, None)
 
     async def send(self, messages: Messages) -> None:
         if self._holding:

@@ -104,6 +104,10 @@ class Letters:
 
         await self.store.write(delete)
 
+    async def streams(self, flow: str) -> set[str]:
+        query = "SELECT DISTINCT stream FROM letters WHERE flow = ?"
+        return await self.store.read(lambda db: {each for (each,) in db.execute(query, (flow,))})
+
     async def find(
         self, flow: str | None = None, ids: Sequence[int] = (), after: int = 0, limit: int = -1
     ) -> list[StoredLetter]:

@@ -1,6 +1,6 @@
 """How far each stream has started runs. Each function is for `Store`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from sqlite3 import Connection
 
 from ..config.errors import Outage
@@ -36,6 +36,11 @@ def claim(
         stream: database.execute(statement, (flow, stream, *at)).fetchone()
         for stream, at in starts.items()
     }
+
+
+def forget(database: Connection, flow: str, streams: Collection[str]) -> None:
+    statement = "DELETE FROM trigger_positions WHERE flow = ? AND stream = ?"
+    database.executemany(statement, [(flow, stream) for stream in streams])
 
 
 def advance(database: Connection, flow: str, stream: str, epoch: int, start: int, end: At) -> None:

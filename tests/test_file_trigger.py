@@ -409,3 +409,28 @@ def test_a_large_file_resumes_after_kill(project, mysql):
     assert (mysql.count(), project.letters()) == (count, [])
     assert numbers(project) == list(range(count))
     assert listing(project, "done") == ["big.csv"]
+
+
+def test_files_that_were_cleared_long_ago_are_forgotten(project, mysql, monkeypatch):
+    mysql.run("CREATE TABLE t (n INT)")
+    watch(project, OUT, mysql.sink(), after="delete", forgetAfter="30d")
+    drop(project, 1)
+    drop(project, "x", name="bad.csv")
+    drop(project, 1)
+    assert mysql.count() == 1
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 31 * 86400)
+    project.run()
+    shown = project.cli("positions", "show").stdout
+    assert ("daily.csv" in shown, shown.count("bad.csv"), len(project.letters())) == (False, 2, 1)
+    drop(project, 1)
+    assert mysql.count() == 2
+
+
+def test_a_file_that_could_not_be_cleared_is_not_forgotten(project, monkeypatch):
+    watch(project, moveTo="done", forgetAfter="1ms")
+    project.write("done", "not a folder")
+    drop(project, 1)
+    project.run()
+    project.run()
+    assert numbers(project) == [1]

@@ -163,3 +163,15 @@ def test_a_renamed_flow_does_not_take_its_files_again(project):
     project.write("in/b", "2")
     project.serve()
     assert [each.run.trigger["name"] for each in ended(project, 2, "new")] == ["a", "b"]
+
+
+def test_a_flow_of_tasks_forgets_a_file_that_it_deleted(project):
+    project.tasks(NOTHING, triggers=[DROP | {"after": "delete", "forgetAfter": "1ms"}])
+    path = project.write("in/a", "1")
+    service = project.serve()
+    eventually(lambda: not path.exists())
+    service.stop()
+    service = project.serve()
+    eventually(lambda: "in/a" not in project.cli("positions", "show").stdout)
+    project.write("in/a", "1")
+    assert len(ended(project, 2)) == 2

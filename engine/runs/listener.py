@@ -5,7 +5,7 @@ each stream's position with the runs that it has started.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 from sqlite3 import Connection
@@ -104,6 +104,13 @@ class RunFeed:
             for stream, (offset, mark, epoch) in claims.items():
                 self._positions[stream], self._epochs[stream] = Position(offset, mark), epoch
         return {stream: self._positions[stream] for stream in starts}
+
+    async def forget(self, streams: Collection[str]) -> None:
+        async with self._turn:
+            await self._store.write(lambda db: positions.forget(db, self._flow, streams))
+            for stream in streams:
+                for by_stream in (self._positions, self._epochs, self._claimants):
+                    by_stream.pop(stream, None)
 
     async def send(self, messages: Messages) -> None:
         if messages.records:

@@ -48,6 +48,9 @@ class FileTrigger(Trigger, ReadOptions):
     where `moveTo` is given."""
     move_to: str | None = Field(None, min_length=1, repr=False)
     """The folder to move files to, on the same server. Nothing in it is overwritten."""
+    forget_after: Duration | None = Field(None, gt=0)
+    """How long after its load a file that was moved or deleted is still known as a duplicate. By
+    default for ever, which leaves a position in every sink for each file."""
     all_or_nothing: bool = False
     """Commit each file in one piece, so that one which breaks off halfway leaves no rows."""
     duplicates: Literal["skip", "load"] = "skip"
@@ -59,6 +62,10 @@ class FileTrigger(Trigger, ReadOptions):
     def _check(self) -> Self:
         if (self.after == "move") != bool(self.move_to) and self.after is not None:
             refuse("after: move and moveTo go together", "after")
+        if self.forget_after and not self.clears:
+            refuse(
+                "a file that is kept must stay known; add moveTo or after: delete", "forgetAfter"
+            )
         for key, path in {"path": self.path, "moveTo": self.move_to or ""}.items():
             if "\0" in path:
                 refuse("no file can have this name", key)

@@ -66,7 +66,11 @@ class Content:
                 yield waiting
             raise
         unfinished = len(waiting.records[-1]) if waiting.records and self._ends_mid_line() else 0
-        end = Mark(self.file.stamp, str(digest), True, unfinished).at(digest.count)
+        end = (
+            Mark(self.file.stamp, str(digest), True, unfinished)
+            .signed(self.trigger)
+            .at(digest.count)
+        )
         yield replace(waiting, end=end, piece="last" if in_one_piece else None)
 
     def _following(self, previous: Messages, part: Records, digest: Digest) -> Messages:

@@ -30,6 +30,9 @@ class Known:
         if generation not in (known := self.generations(file)):
             self._generations[file.subject] = [*known, generation]
 
+    def previous(self, file: Found, generation: int) -> int:
+        return max((each for each in self.generations(file) if each < generation), default=0)
+
     def latest_stream(self, file: Found) -> str:
         return stream_name(file.subject, self.generations(file)[-1])
 

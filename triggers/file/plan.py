@@ -1,5 +1,6 @@
 """Where each sink starts in a file, given what it has of the file's earlier versions."""
 
+import time
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -64,10 +65,12 @@ class Planner:
         if previous and all(starts[sink] == at for sink, at in previous.items()):
             loaded = previous == starts and all(map(is_done, starts.values()))
             return Load(file, latest, starts, "unchanged" if loaded else "new", self._open)
+        # A forgotten stream's name must not come again: sinks make keys and file names of it.
+        following = max(latest + 1, int(time.time()) if self._trigger.forget_after else 0)
         if all(map(is_done, starts.values())):
-            return Load(file, latest + 1, starts, "duplicate", self._open)
+            return Load(file, following, starts, "duplicate", self._open)
         changed = any(map(is_done, previous.values()))
-        return Load(file, latest + 1, starts, "changed" if changed else "new", self._open)
+        return Load(file, following, starts, "changed" if changed else "new", self._open)
 
     def _start(self, sink: str, history: History) -> Position:
         stamp = self._file.stamp
@@ -79,7 +82,7 @@ class Planner:
             return latest
         if copy := self._loaded_copy(sink, history):
             if self._trigger.duplicates == "skip":
-                return Mark.of(copy)._replace(stamp=stamp).at(copy.offset - 1)
+                return Mark.of(copy)._replace(stamp=stamp).signed(self._trigger).at(copy.offset - 1)
             if last.done:
                 return fresh
         if sink in self._feed.whole_sinks:

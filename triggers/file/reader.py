@@ -2,22 +2,24 @@
 
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from math import inf
 
 from ...engine import metrics
 from ...engine.contracts import Context, Feed
-from ...engine.messages import Messages, Position
+from ...engine.messages import Messages, Position, lineage
 from ...engine.threads import in_thread, iterate_in_thread
 from ...formats.files import blame_file
 from ...formats.options import Unreadable
+from ...state.letters import Letters
 from . import FileTrigger
 from .aside import SetAside
 from .content import Content, Opener
 from .fetching import each_lot
 from .folder import Changed, Folder, Found, Lot
+from .forgetting import expired
 from .known import Known
 from .plan import Held, Load, Planner
 from .versions import is_done, stream_name
@@ -25,6 +27,7 @@ from .whole import Whole
 
 SMALL_FILE_BYTES = 32 << 10
 SMALL_FILES_AT_ONCE = 250
+FORGET_EVERY_SECONDS = 3600
 REOPEN_SECONDS = 60
 """For a remote file that could not be opened: a server does not show that its rights changed."""
 
@@ -38,6 +41,7 @@ class FileReader:
         self._reopen_after = REOPEN_SECONDS if trigger.address else inf
         self._aside = SetAside(trigger.name, context)
         self._known: Known
+        self._letters, self._forgot = Letters(context.store), -inf
         self._uncleared: dict[Found, tuple[str, int]] = {}
         """Sent files, with the stream and the offset at which each is wholly committed."""
         self._clear_again: dict[Found, float] = {}
@@ -50,7 +54,7 @@ class FileReader:
     async def run(self, feed: Feed) -> None:
         self._known = Known(feed)
         self._uncleared.clear()
-        new = await self._scan()
+        new = await self._scan(feed)
         at_start = {file.name for file in new} if self._once else set()
         while True:
             self._waiting, self._overtaken = len(new), False
@@ -62,13 +66,15 @@ class FileReader:
             if self._once and not soon:
                 return
             await self._folder.pause(soon)
-            new = [file for file in await self._scan() if file.name in at_start or not self._once]
+            new = [
+                file for file in await self._scan(feed) if file.name in at_start or not self._once
+            ]
 
     def _report_poll(self) -> None:
         """It ends an outage, so it waits until the files that were listed can be had too."""
         self._status.polled(self._trigger.name, self._waiting + len(self._uncleared))
 
-    async def _scan(self) -> list[Found]:
+    async def _scan(self, feed: Feed) -> list[Found]:
         """The files that have not been dealt with, oldest first."""
         new: set[Found] = set()
         refused, self._refused = self._refused, {}
@@ -85,8 +91,25 @@ class FileReader:
                 elif self._trigger.clears:
                     self._uncleared[file] = self._known.latest_stream(file), 0
         self._aside.keep_only(new)
+        await self._forget(new, feed)
         wanted = (file for file in new if file not in self._aside)
         return sorted(wanted, key=lambda file: (file.stamp.modified, file.stamp.changed, file.name))
+
+    async def _forget(self, listed: Iterable[Found], feed: Feed) -> None:
+        trigger = self._trigger
+        if not trigger.forget_after or time.monotonic() < self._forgot + FORGET_EVERY_SECONDS:
+            return
+        await feed.drain()
+        present = {file.subject for file in (*listed, *self._uncleared)}
+        positions, before = [*feed.positions().values()], time.time() - trigger.forget_after
+        with_letters = await self._letters.streams(self._status.flow)
+        # A file's versions go together, lest an earlier one be taken for its latest.
+        kept = set(map(lineage, with_letters))
+        streams = expired(positions, trigger.name, before, present)
+        if old := [stream for stream in streams if lineage(stream) not in kept]:
+            await feed.forget(old)
+            self._known = Known(feed)
+        self._forgot = time.monotonic()
 
     async def _take(self, feed: Feed, files: Sequence[Found], lot: Lot) -> None:
         self._report_poll()
@@ -166,7 +189,10 @@ class FileReader:
 
     async def _claim(self, loads: Sequence[Load], feed: Feed) -> dict[str, Position]:
         # Claiming the version before withdraws the dead letters that it never got to commit.
-        before = (stream_name(load.file.subject, load.generation - 1) for load in loads)
+        before = (
+            stream_name(load.file.subject, self._known.previous(load.file, load.generation))
+            for load in loads
+        )
         earlier = [each for each in before if all(each in own for own in feed.positions().values())]
         starts = await feed.claim(
             {**dict.fromkeys(earlier, Position(0)), **{load.stream: load.starts for load in loads}}

@@ -7,12 +7,14 @@ of the records before it, so the sinks alone say what is loaded, with no ledger 
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from time import time
 from typing import NamedTuple
 
 import orjson
 
 from ...engine.messages import Decoder, Position
 from ...formats.options import Records, Unreadable
+from . import FileTrigger
 from .folder import Stamp
 
 
@@ -23,11 +25,20 @@ class Mark(NamedTuple):
     """The end of the file counts as one more offset, so that reaching it is a commit too."""
     last_length: int = 0
     """Of the last record, if no line end followed it."""
+    cleared_by: str = ""
+    """The trigger that moves or deletes the file, and so may forget it."""
+    loaded: int = 0
+    """When that trigger read it to its end."""
 
     @classmethod
     def of(cls, position: Position) -> "Mark":
         stamp, *rest = orjson.loads(position.mark)
         return cls(Stamp(*stamp), *rest)
+
+    def signed(self, trigger: FileTrigger) -> "Mark":
+        return (
+            self._replace(cleared_by=trigger.name, loaded=int(time())) if trigger.clears else self
+        )
 
     def at(self, records: int) -> Position:
         return Position(records + self.done, orjson.dumps([[*self.stamp], *self[1:]]).decode())
@@ -41,7 +52,7 @@ def ends(position: Position | None, stamp: Stamp) -> bool:
     """It is the end of a file with this stamp. Each scan asks this of every file."""
     if not (position and position.mark):
         return False
-    marked, _, done, _ = orjson.loads(position.mark)
+    marked, _, done, *_ = orjson.loads(position.mark)
     return bool(done) and tuple(marked) == stamp
 
 
