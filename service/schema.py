@@ -40,6 +40,11 @@ class _Generator(GenerateJsonSchema):
         text = super().str_schema(schema)
         return text | {"type": ["string", "number"]} if text == {"type": "string"} else text
 
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
+        """`typing` caches equal literals, so their order depends on what was imported first."""
+        result = super().literal_schema(schema)
+        return result | {"enum": sorted(result["enum"], key=str)} if "enum" in result else result
+
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         result, model = super().model_schema(schema), schema["cls"]
         properties = result["properties"]

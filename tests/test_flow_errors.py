@@ -167,9 +167,9 @@ MISTAKES = {
     ),
     "same id in a dag": (dag(*[f"{{task: {says('')}}}"] * 2), 7, "two tasks have the id 'a'"),
     "unknown Kestra type": (
-        tasks("{id: a, type: io.kestra.plugin.aws.s3.Upload}"),
+        tasks("{id: a, type: io.kestra.plugin.gcp.gcs.Upload}"),
         3,
-        "no task type 'io.kestra.plugin.aws.s3.Upload'",
+        "no task type 'io.kestra.plugin.gcp.gcs.Upload'",
     ),
     "unknown property": (tasks("{id: a, type: return, workerGroup: x}"), 3, "'workerGroup'"),
     "endless retry": (tasks("{id: a, type: return, retry: {interval: 1s}}"), 3, "never end"),

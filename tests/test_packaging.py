@@ -134,6 +134,7 @@ def test_the_public_names():
     assert set(BUILT_IN["trigger"]) == {
         *("kafka", "mqtt", "webhook", "file"),
         *("schedule", "deadline", "flow", "alert", "mysqlQuery"),
+        *("localFiles", "sftpFiles", "s3Objects"),
     }
     stages = {
         "file",
