@@ -10,13 +10,13 @@ from . import WORK, report
 from .arena import Arena
 from .contests import CONTESTS, Contest
 
-ENOUGH_SECONDS = 30
+ENOUGH_SECONDS = 10
 """An entry that has run this long is not repeated: it has averaged out its own noise."""
 
 parser = argparse.ArgumentParser("make bench ARGS=…", description="Run the benchmark.")
 parser.add_argument("contests", nargs="*", metavar="CONTEST", help=f"of: {', '.join(CONTESTS)}")
 parser.add_argument("--only", default="", help="a regular expression for the entries to run")
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--rounds", type=int, default=2)
 parser.add_argument("--publish", action="store_true", help="rewrite the figures in docs/")
 arguments = parser.parse_args()
 if unknown := set(arguments.contests) - set(CONTESTS):

@@ -6,21 +6,14 @@ from obstore.store import S3Store
 from .arena import Arena, WrongOutput
 from .datasets import Dataset
 from .files import RUN, _as, seconds
-from .remotes import BUCKET, _connection
+from .remotes import _connection, bucket
 from .streams import FILTER, csv_summary, filtered_summary
 
 PREFIX = "written"
 
 
 def _bucket() -> S3Store:
-    keys = _connection()
-    store = S3Store(
-        BUCKET,
-        endpoint=keys["endpoint"],
-        access_key_id=keys["accessKeyId"],
-        secret_access_key=keys["secretAccessKey"],
-        client_options={"allow_http": True},
-    )
+    store = bucket()
     store.put("done/first", b"")  # which makes the bucket
     return store
 

@@ -56,16 +56,20 @@ def _connection() -> dict[str, str]:
     }
 
 
-def _uploaded(data: Dataset) -> S3Store:
-    """One object for each record. They are kept."""
+def bucket() -> S3Store:
     keys = _connection()
-    store = S3Store(
+    return S3Store(
         BUCKET,
         endpoint=keys["endpoint"],
         access_key_id=keys["accessKeyId"],
         secret_access_key=keys["secretAccessKey"],
         client_options={"allow_http": True},
     )
+
+
+def _uploaded(data: Dataset) -> S3Store:
+    """One object for each record. They are kept."""
+    store = bucket()
     lines = enumerate(data.json.read_bytes().splitlines(keepends=True))
 
     async def upload() -> None:

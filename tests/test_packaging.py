@@ -158,6 +158,7 @@ def test_the_public_names():
         "check",
         "init",
         "schema",
+        "preview",
         "dead-letters",
         "positions",
         "executions",
