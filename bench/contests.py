@@ -167,6 +167,7 @@ CONTESTS = {
         "rows/s",
         {
             "Headrace": given(remotes.from_sftp, data=MILLION),
+            "Headrace, `ready: renamed`": given(remotes.from_sftp, data=MILLION, ready="renamed"),
             "paramiko + pandas": given(remotes.from_sftp, data=MILLION, who="paramiko"),
         },
     ),

@@ -30,7 +30,7 @@ def _checked(arena: Arena, data: Dataset, who: str, script: str, **env: Any) -> 
     return rate
 
 
-def from_sftp(arena: Arena, data: Dataset, who: str = "headrace") -> float:
+def from_sftp(arena: Arena, data: Dataset, who: str = "headrace", **keys: str) -> float:
     server = servers.servers()["SFTP_URL"]
     if not (path := server.folder / "data" / BUCKET / data.csv.name).exists():
         path.parent.mkdir(exist_ok=True)
@@ -39,8 +39,7 @@ def from_sftp(arena: Arena, data: Dataset, who: str = "headrace") -> float:
     connection = {"url": server.url, "hostKey": key}
     arena.learn(data)
     arena.reset(data)
-    # It was renamed into place, and the peer does not wait for it to settle either.
-    trigger = {"type": "file", "connection": connection, "path": str(path), "ready": "renamed"}
+    trigger = {"type": "file", "connection": connection, "path": str(path), **keys}
     arena.flow(trigger, arena.sink())
     told = {"SERVER": json.dumps(connection), "INPUT": path}
     return _checked(arena, data, who, "paramiko_load.py", **told)

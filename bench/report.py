@@ -54,6 +54,13 @@ TARGETS = [
     Target(_FILE, "file", "Headrace", ("pandas to_sql",), 5),
     Target(_FILE, "file", "Headrace", ("dlt",), 5),
     Target("A CSV file on SFTP to MySQL", "sftp", "Headrace", ("paramiko + pandas",), 2),
+    Target(
+        "The same, not waiting for it to settle",
+        "sftp",
+        "Headrace, `ready: renamed`",
+        ("paramiko + pandas",),
+        2,
+    ),
     Target("Small S3 objects to MySQL", "s3", "Headrace", ("A boto3 loop",), 5),
     Target("Small S3 objects to MySQL", "s3", "Headrace", ("dlt",), 2),
     Target("An xlsx workbook to MySQL", "xlsx", "Headrace", ("pandas + openpyxl",), 3),
