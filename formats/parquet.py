@@ -51,6 +51,7 @@ class _Source:
         self._file, self._metadata = file, pq.read_metadata(file)
         self._plain = self._open()
         self._leaves = [self._plain.schema.column(n) for n in range(self._metadata.num_columns)]
+        self._has_int96 = any(each.physical_type == "INT96" for each in self._leaves)
         strings = [each.path for each in self._leaves if each.physical_type == "BYTE_ARRAY"]
         self._dictionaries = self._open(read_dictionary=strings, arrow_extensions_enabled=False)
         self._check_columns()
@@ -92,16 +93,17 @@ class _Source:
                 raise ValueError(f"a row group has {count:,} of its {group.num_rows:,} rows")
 
     def _batches_of(self, group: int, size: int) -> Iterator[pa.RecordBatch]:
-        def read(source: pq.ParquetFile, names: list[str] | None = None) -> Any:
-            return source.iter_batches(size, [group], names, use_threads=False)
+        def read(source: pq.ParquetFile) -> Any:
+            return source.iter_batches(size, [group], use_threads=False)
 
         names = self._plain.schema_arrow.names
-        old = [leaf.path for leaf in self._leaves if leaf.physical_type == "INT96"]
-        if not (old := [name for name in old if name in names]):
+        fine_source = self._open("ns") if self._has_int96 else self._plain
+        pairs = zip(self._plain.schema_arrow, fine_source.schema_arrow, strict=True)
+        if not (old := [coarse.name for coarse, fine in pairs if coarse.type != fine.type]):
             yield from read(self._plain)
             return
         # An INT96 timestamp has both more years and more digits than any one unit holds.
-        for batch, fine in zip(read(self._plain), read(self._open("ns"), old), strict=True):
+        for batch, fine in zip(read(self._plain), read(fine_source), strict=True):
             for name in old:
                 batch = batch.set_column(names.index(name), name, _finest(batch[name], fine[name]))
             yield batch
@@ -143,6 +145,19 @@ _Spelled = pa.opaque(pa.string(), "timestamp", "headrace")
 
 
 def _finest(micros: pa.Array, nanos: pa.Array) -> pa.Array:
+    """One column read in both units, with each timestamp in it from the unit that holds it."""
+    if micros.type == nanos.type:
+        return micros
+    if pa.types.is_struct(micros.type):
+        fields = list(map(_finest, micros.flatten(), nanos.flatten()))
+        names = [field.name for field in micros.type]
+        return pa.StructArray.from_arrays(fields, names, mask=micros.is_null())
+    if pa.types.is_map(micros.type):
+        keys, items = _finest(micros.keys, nanos.keys), _finest(micros.items, nanos.items)
+        return pa.MapArray.from_arrays(micros.offsets, keys, items, mask=micros.is_null())
+    if pa.types.is_nested(micros.type):
+        items = _finest(micros.flatten(), nanos.flatten())
+        return pa.ListArray.from_arrays(_offsets(micros), items, mask=micros.is_null())
     fits = pc.less_equal(pc.abs(micros.cast(pa.int64())), NANOSECOND_RANGE)
     spelled = pc.if_else(fits, native.from_arrow(nanos).values, native.from_arrow(micros).values)
     return pa.ExtensionArray.from_storage(_Spelled, spelled)
@@ -198,6 +213,12 @@ def _object(array: pa.StructArray) -> pa.Array:
     return cells.join("{", cells.join(*fields, separator=","), "}")
 
 
+def _offsets(lists: pa.Array) -> pa.Array:
+    """Where each list starts and ends among the flattened items."""
+    ends = pc.cumulative_sum(pc.list_value_length(lists).fill_null(0).cast(pa.int32()))
+    return pa.concat_arrays([pa.array([0], pa.int32()), ends])
+
+
 def _list(array: pa.Array) -> pa.Array:
     """A list as an array, and a map as an object."""
     if is_map := pa.types.is_map(array.type):
@@ -206,7 +227,6 @@ def _list(array: pa.Array) -> pa.Array:
         offsets = array.offsets
     else:
         items = _as_json(_column(array.flatten()))
-        ends = pc.cumulative_sum(array.value_lengths().fill_null(0).cast(pa.int32()))
-        offsets = pa.concat_arrays([pa.array([0], pa.int32()), ends])
+        offsets = _offsets(array)
     listed = pc.binary_join(pa.ListArray.from_arrays(offsets, items), cells.text(","))
     return cells.join("{" if is_map else "[", listed, "}" if is_map else "]")

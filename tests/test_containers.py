@@ -256,6 +256,29 @@ def test_int96_timestamps_keep_far_years_and_nanoseconds():
     assert rows(data) == [{"far": "9999-12-31 00:00:00", "fine": "1970-01-01 00:00:00.000000001"}]
 
 
+def test_int96_timestamps_keep_nanoseconds_inside_nested_data():
+    nanos, spelled = pa.timestamp("ns"), "1970-01-01 00:00:00.000000001"
+    columns = {
+        "list": pa.array([[1, None], None], pa.list_(nanos)),
+        "struct": pa.array(
+            [{"at": [1], "n": 2}, None], pa.struct({"at": pa.list_(nanos), "n": pa.int8()})
+        ),
+        "map": pa.array([[("k", 1)], None], pa.map_(pa.string(), nanos)),
+        "far": pa.array([[datetime(9999, 12, 31)], []]),
+    }
+    for stored in (True, False):
+        data = as_parquet(columns, use_deprecated_int96_timestamps=True, store_schema=stored)
+        assert rows(data) == [
+            {
+                "list": f'["{spelled}",null]',
+                "struct": f'{{"at":["{spelled}"],"n":2}}',
+                "map": f'{{"k":"{spelled}"}}',
+                "far": '["9999-12-31 00:00:00"]',
+            },
+            {"list": None, "struct": None, "map": None, "far": "[]"},
+        ]
+
+
 def test_a_long_value_that_repeats_is_read_in_small_lots():
     values = pa.DictionaryArray.from_arrays(pa.array([0] * 100_000), ["x" * 500_000])
     first = next(parts(as_parquet({"a": values}, store_schema=False)))
