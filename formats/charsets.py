@@ -16,6 +16,7 @@ MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 WINDOW_BYTES = 1 << 16
+SET_ENCODING = "set the encoding, such as cp1252 for Western Windows"
 
 
 def marked_encoding(start: bytes) -> str | None:
@@ -41,7 +42,7 @@ def refuse_legacy(chunks: Iterator[bytes]) -> Iterator[bytes]:
         if 2 * broken > len(text) - len(text.encode("ascii", "ignore")):
             raise Unreadable(
                 line + _line_ends(chunk[:first], after_cr),
-                "the text is not UTF-8; set the encoding, such as cp1252 for Western Windows, "
+                f"the text is not UTF-8; {SET_ENCODING}, "
                 "or to utf-8 if only some records are damaged",
             )
         yield chunk[:first] + next(rest)

@@ -15,6 +15,7 @@ from ..config.types import UNTYPED
 from ..engine import cells
 from ..engine.messages import TooWide
 from ..engine.rows import MAX_COLUMNS, SOLE_KEY, Column, Fault, Faults, Rows
+from .charsets import SET_ENCODING
 
 MAX_CELLS = 1 << 22
 """Records times fields, in one batch. Records with ever new names would fill the memory."""
@@ -162,7 +163,7 @@ def _cells(lines: bytes) -> pa.Array:
 
 def _as_text(values: pa.Array, name: str, faults: Faults) -> pa.Array:
     text, broken = cells.decode_utf8(values)
-    faults.update({index: Fault("the value is not UTF-8 text", name) for index in broken})
+    faults.update({index: Fault(f"not UTF-8 text; {SET_ENCODING}", name) for index in broken})
     return text
 
 
@@ -172,7 +173,7 @@ def explain(record: bytes) -> str | None:
         record.decode()
         as_object(record)
     except UnicodeDecodeError as error:
-        return f"not UTF-8 text (byte {error.start})"
+        return f"not UTF-8 text (byte {error.start}); {SET_ENCODING}"
     except RecursionError:
         return "the JSON is nested too deeply"
     except msgspec.ValidationError as error:
