@@ -6,9 +6,11 @@ from itertools import count
 
 import pytest
 from crashing import survives
+from test_mysql_connection import account
 from test_sink_conformance import STREAM, claim, opened, rows_of
 
 from harness import Project
+from headrace.config.errors import HeadraceError
 from headrace.engine.contracts import Advance
 from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
@@ -37,6 +39,19 @@ def rows(db, columns="id, v", table="t"):
 
 def children(action, column="id", kind="INT"):
     return f"CREATE TABLE c (parent {kind}, FOREIGN KEY (parent) REFERENCES t ({column}) {action});"
+
+
+def test_a_replace_needs_only_the_stated_privileges(project, db):
+    db.run(PLAIN + OLD)
+    with account(db, "SELECT, INSERT, UPDATE, CREATE") as (user, url):
+        watch(project, db, connection=url)
+        for lacking in ("CREATE TEMPORARY TABLES", "DELETE"):
+            with pytest.raises(HeadraceError, match="denied"):
+                load(project, "id,v\n2,x\n3,y\n")
+            assert rows(db) == OLD_ROWS
+            db.run(f"GRANT {lacking} ON {db.name}.* TO {user}")
+        project.run()
+    assert rows(db) == [(2, "x"), (3, "y")]
 
 
 @pytest.mark.parametrize("table", [PLAIN, KEYLESS, "DO 1"], ids=["key", "no key", "created"])
