@@ -22,7 +22,15 @@ _ABSENT = msgspec.UNSET
 _BEYOND_JSON = frozenset({bytes, date, time, datetime})
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
 _UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
-_encoder = msgspec.json.Encoder(decimal_format="number")
+
+
+def _plain_string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+    return str.__str__(value)
+
+
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_plain_string)
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 

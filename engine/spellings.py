@@ -53,7 +53,8 @@ def number_pattern(mark: str) -> str:
     grouped = "|".join(rf"(?:[{each}]\d{{3}})+" for each in groups)
     fraction = rf"[{mark}]\d+"
     ungrouped = rf"(?:\d+(?:{fraction})?|{fraction})(?:[eE][-+]?\d+)?"
-    return rf"[-+]?(?:{ungrouped}|[1-9]\d{{0,2}}(?:{grouped})(?:{fraction})?)"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == "." else ""
+    return rf"[-+]?(?:{ungrouped}|(?:[1-9]\d{{0,2}}(?:{grouped}){lakhs})(?:{fraction})?)"
 
 
 def plain_numbers(values: pa.Array, mark: DecimalMark) -> Respelled:

@@ -24,6 +24,9 @@ FURTHEST_BYTES = 8 << 20
 _POINT, _COMMA = (re.compile(number_pattern(mark), re.ASCII) for mark in ".,")
 _EITHER = re.compile(POINT_OR_THOUSANDS.replace(r"\.", "[.,]"))
 _PLAIN = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_PAIR = re.compile(r"\d+[.,][1-9]\d*")
+"""`1,2` may be a list, and `3.10` a version."""
+_DOTTED_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?\d{4}")
 _DATES = [re.compile(each + AND_TIME, re.ASCII) for each in (DAY_AND_MONTH, *NAMED_MONTH)]
 _SHAPES = str.maketrans("23456789", "11111111")
 
@@ -39,6 +42,9 @@ class _Evidence(NamedTuple):
     dates: bool = False
     untidy: bool = False
     """Some number or date is not in its plain spelling."""
+    only_pairs: bool = False
+    """The values that show its marks need not be numbers at all."""
+    dotted_dates: bool = False
 
 
 def find_styles(
@@ -78,7 +84,8 @@ def _weigh(cells: Iterable[str]) -> _Evidence:
     values = {cell.strip() for cell in set(cells) if len(cell) < 64}
     # Digits hardly matter to what a value is, and a column has few shapes.
     shapes = [each for each in set("\0".join(values).translate(_SHAPES).split("\0")) if each]
-    kinds = {_kind(shape) for shape in shapes if "1" in shape or "0" in shape}
+    kind_of = {shape: _kind(shape) for shape in shapes if "1" in shape or "0" in shape}
+    kinds = set(kind_of.values())
     orders, doubts = set[DateOrder](), {kind[-1] for kind in kinds if kind.startswith("either")}
     for date in filter(None, map(_DATES[0].fullmatch, values if "date" in kinds else ())):
         first, second = int(date["first"]), int(date["second"])
@@ -95,6 +102,8 @@ def _weigh(cells: Iterable[str]) -> _Evidence:
         dates=kinds == {"date"},
         # Digits parted by spaces alone may be a postal code.
         untidy=bool(kinds & {"only .", "only ,", "either ,", "date"}),
+        only_pairs=all(_PAIR.fullmatch(shape) for shape, kind in kind_of.items() if kind in marks),
+        dotted_dates=any(map(_DOTTED_DATE.match, shapes)),
     )
 
 
@@ -112,7 +121,13 @@ def _kind(shape: str) -> str:
 
 def _settle(found: list[_Evidence], separator: str, whole: bool) -> Iterator[Style]:
     """A column's own values count first, and then the columns that hold nothing else."""
-    file_marks = {mark for each in found if each.numbers for mark in each.marks}
+    usual = "," if separator[0] == ";" else "."
+    shown = [(mark, each.only_pairs) for each in found if each.numbers for mark in each.marks]
+    file_marks = {mark for mark, _ in shown}
+    if file_marks - {usual} and all(weak for _, weak in shown):
+        file_marks = {"?"}
+    # Semicolons and 31.01.2026 are at home where the comma is the decimal mark.
+    continental = usual == "," or (separator[0] != "," and any(each.dotted_dates for each in found))
     file_orders = {order for each in found if each.dates for order in each.orders}
     for own in found:
         if whole and not own.untidy and not own.doubts:
@@ -120,10 +135,10 @@ def _settle(found: list[_Evidence], separator: str, whole: bool) -> Iterator[Sty
             continue
         marks, orders = own.marks or file_marks, own.orders or file_orders
         mark: DecimalMark = "?" if len(marks) > 1 else next(iter(marks), "")
-        if not marks and separator[0] == ";":
-            mark = "?"  # semicolons part fields where the comma is the decimal mark
+        if not marks and continental:
+            mark = "?"
         elif mark == "," == separator[0] and not own.marks and "," not in own.doubts:
-            mark = "?"  # the other column's "1,2" may be a list
+            mark = "?"  # a German number would hardly be parted from the next by a comma
         order: DateOrder = next(iter(orders)) if len(orders) == 1 else ""
         if not own.untidy or not (own.numbers or own.dates):
             yield Style(mark, order)

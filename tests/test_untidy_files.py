@@ -202,6 +202,25 @@ def test_a_table_written_in_any_way_gives_the_clean_rows(seed):
     ]
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        'tags,v\n"1,2","1,234"\n',
+        "tags\tv\n1,2\t1.234\n",
+        "version;v\n3.10;1.200\n",
+        "day\tv\n13.04.2026\t1.200\n",
+    ],
+)
+def test_a_column_that_may_be_text_settles_no_decimal_mark_for_another(data):
+    [reason] = typed(data, {"v": MONEY})
+    assert "decimalMark" in reason
+
+
+def test_lakhs_and_crores_are_thousands():
+    found = column(MONEY, "1,23,456.50", "-1,23,45,678", "1,234")
+    assert found == ["123456.500", "-12345678.000", "1234.000"]
+
+
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(12,3), qty INT, day DATE)"
 CLEAN = [
     (1, Decimal("12.5"), 1200, date(2026, 4, 13)),
@@ -230,6 +249,69 @@ def test_a_table_gets_the_right_values_through_any_stage(project, mysql, stages)
     project.flow(*stages, mysql.sink(), triggers=[DROP])
     project.run()
     assert mysql.run("SELECT * FROM t") == CLEAN
+
+
+HANDING_ON = pytest.mark.parametrize(
+    "stage",
+    [
+        {"type": "sql", "query": "select * from rows order by id"},
+        {"type": "sql", "query": "select distinct * from rows"},
+        {"type": "sql", "query": "select id, price, qty, day from rows group by all"},
+        {
+            "type": "sql",
+            "query": "select l.* from rows join l using (id)",
+            "lookups": {"l": "l.csv"},
+        },
+        {"type": "python", "function": "passing.py:record"},
+        {"type": "python", "function": "passing.py:batch", "per": "batch"},
+    ],
+    ids=["sorted", "distinct", "grouped", "look-up", "python", "python batch"],
+)
+
+
+@HANDING_ON
+def test_a_field_that_is_handed_on_arrives_as_sent_and_is_read_as_its_file_shows(
+    project, db, stage
+):
+    db.run(TABLE)
+    project.write("passing.py", PASSING)
+    project.write("l.csv", GERMAN)
+    for name, sink in [("file", OUT), ("table", db.sink())]:
+        project.write("in/" + name + ".csv", GERMAN)
+        project.flow(stage, sink, triggers=[DROP])
+        project.run()
+    sent = list(csv.DictReader(io.StringIO(GERMAN), delimiter=";"))
+    assert sorted(project.csv("out.csv"), key=lambda row: row["id"]) == sent
+    assert db.run("SELECT * FROM t") == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("value", "stored", "refused"),
+    [
+        ("row['qty']", ["1200", "2", "3"], 0),
+        ("row['qty'] if row['id'] == 1 else 0.5", ["0.5", "0.5"], 1),
+        ("f'{row[\"id\"]:.3f}'", ["1", "2", "3"], 0),
+        ("row['qty'] * 2", ["4", "6"], 1),
+        ("float(row['qty'])", ["2", "3"], 1),
+    ],
+)
+def test_python_never_turns_thousands_into_decimals(project, mysql, value, stored, refused):
+    mysql.run("CREATE TABLE t (id INT PRIMARY KEY, v DECIMAL(12,3))")
+    project.write("f.py", f"def f(row):\n    return {{'id': row['id'], 'v': {value}}}\n")
+    project.write("in/a.csv", GERMAN)
+    project.flow({"type": "python", "function": "f.py:f"}, mysql.sink(), triggers=[DROP])
+    project.run()
+    assert mysql.run("SELECT v FROM t") == [(each and Decimal(each),) for each in stored]
+    assert ["under columns" in letter.reason for letter in project.letters()] == [True] * refused
+
+
+def test_json_lines_in_a_legacy_encoding_name_the_setting(project):
+    project.write("in/a.jsonl", '{"city": "Köln"}\n'.encode("cp1252"))
+    project.flow(OUT, triggers=[DROP | {"path": "in/*.jsonl"}])
+    project.run()
+    [letter] = project.letters()
+    assert "not UTF-8" in letter.reason
+    assert "set the encoding" in letter.reason
 
 
 def test_sql_computes_with_values_and_hands_on_spellings(project):

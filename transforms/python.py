@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
@@ -20,11 +21,10 @@ from ..config.errors import Halt, HeadraceError, Outage, suggest
 from ..config.model import Loading, refuse
 from ..config.secrets import redact
 from ..config.types import TEXT
-from ..engine import cells, inference, native
+from ..engine import as_sent, cells, inference, native
 from ..engine.contracts import BadData, Context, Inference, Transform, Transformer
 from ..engine.inference import Group, Ranking
 from ..engine.rows import Fault, Faults, Rows, fold
-from ..engine.spellings import tidied
 from ..engine.threads import in_thread
 
 ORIGIN = "_origin"
@@ -112,31 +112,42 @@ class _Caller(Transformer):
     text_fields: set[str]
 
     def apply(self, rows: Rows) -> tuple[Rows, Faults]:
-        """A CSV cell is a plainly spelled value, or text where the flow or a table holds it so."""
-        columns, doubts = {}, Faults()
+        """A CSV cell is text, unless it is plainly a number and no table holds it as text."""
+        columns, untidy = {}, {}
         for name, column in rows.columns.items():
             if column.type.kind == "untyped" and fold(name) in self.text_fields:
                 columns[name] = replace(column, type=TEXT)
             else:
-                columns[name], problems = tidied(column)
-                doubts |= {index: Fault(reason, name) for index, reason in problems.items()}
-        kept = replace(rows, columns=columns).without(doubts)
-        result, faults = self._apply(kept) if len(kept) else (kept, {})
-        if doubts:
-            places = [index for index in range(len(rows)) if index not in doubts]
-            faults = {places[index]: fault for index, fault in faults.items()} | doubts
-        return result, faults
+                columns[name] = as_sent.unguessed(column)
+            if as_sent.is_untidy(column):
+                untidy[name] = column
+        if not untidy:
+            return self._apply(replace(rows, columns=columns), [])
+        numerals = [name for name, each in untidy.items() if as_sent.may_hold_numerals(each)]
+        result, faults = self._apply(replace(rows, columns=columns).renumbered(), numerals)
+        sent, columns = Rows(untidy, rows.record).take(result.record), dict(result.columns)
+        for name, made in result.columns.items():
+            if fold(name) not in self.text_fields:
+                own_first = sorted(untidy, key=name.__ne__)
+                columns[name], lost = as_sent.restyled(
+                    made, map(sent.columns.__getitem__, own_first)
+                )
+                faults |= {result.record[n].as_py(): Fault(why, name) for n, why in lost.items()}
+        return Rows(columns, sent.record, result.header), faults
 
     @abstractmethod
-    def _apply(self, rows: Rows) -> tuple[Rows, Faults]: ...
+    def _apply(self, rows: Rows, numerals: list[str]) -> tuple[Rows, Faults]: ...
 
 
 class _PerRecord(_Caller):
-    def _apply(self, rows: Rows) -> tuple[Rows, Faults]:
+    def _apply(self, rows: Rows, numerals: list[str]) -> tuple[Rows, Faults]:
         try:
             records = native.to_records(rows)
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise BadData(f"the record has no Python form: {error}") from None
+        for name, record in product(numerals, records):
+            if type(record.get(name)) is str:
+                record[name] = as_sent.Numeral(record[name])
         results, origins, faults = self._call(records)
         try:
             made, unstorable = native.from_records(results)
@@ -183,7 +194,7 @@ def _as_records(result: Any) -> list[Mapping[str, Any]]:
 
 
 class _PerBatch(_Caller):
-    def _apply(self, rows: Rows) -> tuple[Rows, Faults]:
+    def _apply(self, rows: Rows, numerals: list[str]) -> tuple[Rows, Faults]:
         ranking = Ranking(rows, self.ranks)
         for name, column in rows.columns.items():
             if column.type.kind in inference.INFERRED_KINDS:

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from ...config.errors import Outage, suggest
 from ...config.types import JSON, NULL, ColumnType
-from ...engine import inference
+from ...engine import as_sent, inference
 from ...engine.contracts import BadData, Context, Inference, Transformer
 from ...engine.inference import Want
 from ...engine.native import from_arrow, to_arrow
-from ...engine.rows import Column, Fault, Rows, fold
+from ...engine.rows import Column, Fault, Rows, find_name, fold
 from ...engine.spellings import tidied
 from . import fields
 from .database import connect, first_line
@@ -117,17 +117,40 @@ class Query(Transformer):
         return want and inference.plainly(column, want)[0]
 
     def _for_table(self, table: str, name: str, column: Column) -> Column:
-        """How a file spelled a value is not known once it is in a table, so it goes in plain."""
+        """What the query computes with goes in plain, since a table knows no file's style."""
         if cast := self._for_casts(table, name.lower(), column):
             return cast
         return column if self._keeps_spelling(name) else tidied(column)[0]
 
     def _keeps_spelling(self, name: str) -> bool:
-        return fold(name) in self._text_fields or self._statement.reads_spelling(name.lower())
+        statement, field = self._statement, name.lower()
+        return (
+            fold(name) in self._text_fields
+            or statement.reads_spelling(field)
+            or statement.only_hands_on(field)
+        )
 
     def _want(self, reading: Reading, column: Column) -> Want:
-        held_as_text = column.type.kind == "untyped" and fold(reading.name) in self._text_fields
-        return "text" if reading.want == "any" and held_as_text else reading.want
+        if reading.want != "any" or column.type.kind != "untyped":
+            return reading.want
+        handed_on = as_sent.is_untidy(column) and self._statement.only_hands_on(reading.field)
+        return "text" if handed_on or fold(reading.name) in self._text_fields else "any"
+
+    def _restyled(self, name: str, column: Column, tables: Mapping[str, Survey]) -> Column:
+        """A column of the result, with the style of the field that it hands on from a table."""
+        value = self._usage.result.find(name.lower())
+        if self._usage.uses_all or not value or len(value.path) != 1:
+            return column
+        kinds = {
+            kind
+            for table, survey in tables.items()
+            if value.table in (table, None)
+            for kind in survey.types.get(find_name(value.field, survey.types) or "", ())
+            if kind.kind == "untyped"
+        }
+        if column.type.kind not in ("text", "json") or not any(any(each.style) for each in kinds):
+            return column
+        return Column(column.as_text(), as_sent.common_type(kinds), column.absent)
 
     def _faults(self, table: str, rows: Rows) -> dict[int, Fault]:
         """The rows with a value that is not the number or the time that the query needs."""

@@ -94,7 +94,16 @@ class Statement:
     def entry(self, table: str, field: str) -> Want | None:
         """How a field enters DuckDB. None if its values are only passed through."""
         found = self._entries.get((table, field)) or self._entries.get((None, field))
-        return found or ("any" if self.usage.uses_all or field in self.usage.used else None)
+        needed = self.usage.uses_all or self.usage.groups_all or field in self.usage.used
+        return found or ("any" if needed else None)
+
+    def only_hands_on(self, field: str) -> bool:
+        """Whether the query at most groups by the field, or tests it for NULL."""
+        return not (
+            self.usage.uses_all
+            or field in self.usage.untraced
+            or any(each.use and each.mention.value.field == field for each in self.usage.references)
+        )
 
     def reads_spelling(self, field: str) -> bool:
         """Whether the query works on the field as text."""
@@ -143,7 +152,7 @@ class Statement:
         if uses - {"any", "number", "time"}:
             return "text"
         # Where a field may reach the result untraced, it must enter in a form that loses nothing.
-        if self.usage.uses_all or field in self.usage.grouped:
+        if self.usage.uses_all or self.usage.groups_all or field in self.usage.grouped:
             return "any"
         only: tuple[Want, ...] = () if self.needs_whole_input else ("any", "number", "time")
         return next((want for want in only if uses == {want}), "text")

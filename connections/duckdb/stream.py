@@ -126,7 +126,7 @@ class StreamQuery(Query):
                 source = fields.find(value.field, rows.columns) or Column.missing(len(rows))
                 column = source.take(origin)
             else:
-                column = result_column(array, is_json)
+                column = self._restyled(name, result_column(array, is_json), self._lookups)
                 if column.values.null_count:
                     column = _with_absence(column, self._needs(value, entered), rows, origin)
             self._put(columns, name, column)

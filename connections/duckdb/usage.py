@@ -45,7 +45,11 @@ class Usage:
         self.used: set[str] = set()
         """The fields whose values DuckDB needs. Others are at most passed through."""
         self.uses_all = False
-        """It also reaches fields without naming them, as COLUMNS(*) and DISTINCT * do."""
+        """It also reaches fields without naming them, as COLUMNS(*) does."""
+        self.groups_all = False
+        """It tells whole rows apart, as DISTINCT * does."""
+        self.untraced: set[str] = set()
+        """The fields that it may compute with in a place that is not among the references."""
         self.grouped: set[str] = set()
         """The fields that are compared as they enter, where no cast can be put."""
         self.join_keys: set[str] = set()
@@ -83,7 +87,8 @@ class Usage:
         result = Relation()
         for item in query["select_list"]:
             if item["class"] == "STAR":
-                self.uses_all |= grouped or not passes
+                self.uses_all |= not passes
+                self.groups_all |= grouped
                 self._star(item, scope, result, passes)
                 continue
             value = self._item(item, scope, passes, grouped)
@@ -186,6 +191,7 @@ class Usage:
             # The last column of an ASOF join is compared by size.
             by_size = join["ref_type"] == "ASOF" and name == join["using_columns"][-1].lower()
             (self.grouped if by_size else self.join_keys).update(fields)
+            self.untraced.update(fields if by_size else ())
             if join["join_type"] in ("INNER", "LEFT") and (value := left.find(name)):
                 scope.relations = {f"using {name}": Relation({name: value}), **scope.relations}
         self._visit(join["condition"], scope)
@@ -288,6 +294,7 @@ class Usage:
             fields = {str(path[0]) for path in value.needs}
             self.used |= fields
             self.grouped |= fields
+            self.untraced |= fields
 
 
 def _is_item(value: Value) -> bool:

@@ -54,6 +54,7 @@ class WholeQuery(Query):
             column = result_column(array, is_json)
             if column.type == TEXT and (own := self._type_before(name, survey)):
                 column = replace(column, type=own)
+            column = self._restyled(name, column, {**self._lookups, INPUT: survey})
             if name != RECORD:
                 self._put(columns, name, column)
         return Rows.of(columns, len(part))
