@@ -305,6 +305,17 @@ def test_python_never_turns_thousands_into_decimals(project, mysql, value, store
     assert ["under columns" in letter.reason for letter in project.letters()] == [True] * refused
 
 
+@pytest.mark.parametrize("ending", ["", "order by id"])
+def test_text_that_sql_makes_of_thousands_is_not_read_as_decimals(project, mysql, ending):
+    mysql.run(TABLE)
+    project.write("in/a.csv", GERMAN)
+    query = f"select id, trim(qty) as price from rows {ending}"
+    project.flow({"type": "sql", "query": query}, mysql.sink(), triggers=[DROP])
+    project.run()
+    assert mysql.run("SELECT id, price FROM t") == [(2, 2), (3, 3)]
+    assert [letter.field for letter in project.letters()] == ["price"]
+
+
 def test_json_lines_in_a_legacy_encoding_name_the_setting(project):
     project.write("in/a.jsonl", '{"city": "Köln"}\n'.encode("cp1252"))
     project.flow(OUT, triggers=[DROP | {"path": "in/*.jsonl"}])

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from ...config.errors import Outage, suggest
-from ...config.types import JSON, NULL, ColumnType
+from ...config.types import JSON, NULL, TEXT, ColumnType, Style
 from ...engine import as_sent, inference
 from ...engine.contracts import BadData, Context, Inference, Transformer
 from ...engine.inference import Want
@@ -151,6 +151,18 @@ class Query(Transformer):
         if column.type.kind not in ("text", "json") or not any(any(each.style) for each in kinds):
             return column
         return Column(column.as_text(), as_sent.common_type(kinds), column.absent)
+
+    def _doubted(
+        self, name: str, column: Column, sent: Mapping[str, Iterable[ColumnType]]
+    ) -> Column:
+        """In text that is made of a German field, as by `trim`, `1.200` may still be 1200."""
+        if column.type != TEXT or not (value := self._usage.result.find(name.lower())):
+            return column
+        sources = (find_name(str(path[0]), sent) for path in value.needs)
+        marks = {kind.style.decimal_mark for each in sources if each for kind in sent[each]}
+        if marks.isdisjoint({",", "?"}):
+            return column
+        return replace(column, type=replace(TEXT, style=Style("?")))
 
     def _faults(self, table: str, rows: Rows) -> dict[int, Fault]:
         """The rows with a value that is not the number or the time that the query needs."""

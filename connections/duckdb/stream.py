@@ -111,6 +111,7 @@ class StreamQuery(Query):
             order = pc.sort_indices(origin)
             arrays, origin = [each.take(order) for each in arrays], origin.take(order)
         inputs = list(rows.columns.items())
+        sent = {name: [column.type] for name, column in inputs}
         entered = {name.lower(): array for name, array in given.items()}
         columns: dict[str, Column] = {}
         for name, array, is_json in zip(bound.names, arrays, bound.is_json, strict=True):
@@ -127,6 +128,7 @@ class StreamQuery(Query):
                 column = source.take(origin)
             else:
                 column = self._restyled(name, result_column(array, is_json), self._lookups)
+                column = self._doubted(name, column, sent)
                 if column.values.null_count:
                     column = _with_absence(column, self._needs(value, entered), rows, origin)
             self._put(columns, name, column)

@@ -55,6 +55,7 @@ class WholeQuery(Query):
             if column.type == TEXT and (own := self._type_before(name, survey)):
                 column = replace(column, type=own)
             column = self._restyled(name, column, {**self._lookups, INPUT: survey})
+            column = self._doubted(name, column, survey.types)
             if name != RECORD:
                 self._put(columns, name, column)
         return Rows.of(columns, len(part))
