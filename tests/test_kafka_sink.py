@@ -171,3 +171,12 @@ def test_positions_can_be_moved_and_reset(project, kafka):
     project.cli("positions", "reset", "flow", "--to", "earliest")
     project.run()
     assert len(kafka.committed(target)) == 2
+
+
+def test_positions_from_a_newer_version_are_refused(project, kafka):
+    project.flow(kafka.sink(topic := kafka.topic()))
+    project.push({"n": 1})
+    kafka.send(f"_headrace_positions.{topic}", [b'[2,{"new":true}]'], [b"another key"])
+    with pytest.raises(Halt, match="format 2, from a newer Headrace"):
+        project.push({"n": 2})
+    assert len(kafka.committed(topic)) == 1

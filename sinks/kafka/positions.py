@@ -30,6 +30,8 @@ from ...connections.kafka.producer import Producer
 from ...connections.kafka.records import unpack
 from ...engine.messages import Position
 
+FORMAT = 1
+"""A record's value is `[format, entry]`."""
 SETTINGS = {
     "cleanup.policy": "compact",
     "segment.bytes": str(4 << 20),  # the newest segment is never compacted
@@ -54,6 +56,7 @@ class Entry(NamedTuple):
 
 
 _key, _entry = msgspec.json.Decoder(Key).decode, msgspec.json.Decoder(Entry).decode
+_versioned = msgspec.json.Decoder(tuple[int, msgspec.Raw]).decode
 
 
 class PositionLog:
@@ -83,7 +86,7 @@ class PositionLog:
     async def append(self, changes: Mapping[Key, Entry | None]) -> None:
         """In the open transaction. Afterwards, `entries` are what these changes would replace."""
         keys = pa.array(map(msgspec.json.encode, changes), pa.binary())
-        values = [entry and msgspec.json.encode(entry) for entry in changes.values()]
+        values = [entry and msgspec.json.encode((FORMAT, entry)) for entry in changes.values()]
         header = [(WRITER, str(self._producer.id).encode())]
         records = Records.of(keys, pa.array(values, pa.binary()), [header] * len(keys), 100)
         offsets = (
@@ -115,8 +118,14 @@ class PositionLog:
         try:
             if value is None:
                 self.entries.pop(_key(key), None)
-            else:
-                self.entries[_key(key)] = _entry(value)
+                return
+            found, entry = _versioned(value)
+            if found > FORMAT:
+                raise Halt(
+                    f"{self._partition.topic} has format {found}, from a newer Headrace; "
+                    f"this one reads {FORMAT}"
+                )
+            self.entries[_key(key)] = _entry(entry)
         except msgspec.DecodeError:
             raise Halt(f"{self._partition}: the record at {offset} is not a position") from None
 
