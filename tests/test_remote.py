@@ -415,3 +415,24 @@ def test_folder_markers_are_no_files_and_an_unusable_key_is_named(stand_in):
     stand_in.sizes["in//b"] = 1
     with pytest.raises(Outage, match="rename 'in//b'"):
         use(stand_in, lambda server, key: listed(server, "in/**"), **KEY)
+
+
+def test_a_file_is_taken_out_of_a_senders_reach_in_one_step(sftp, monkeypatch):
+    async def link_and_unlink(client, old, new):
+        Path(new).hardlink_to(old)
+        sftp.put("a", "newer")
+        Path(old).unlink()
+
+    monkeypatch.setattr(asyncssh.SFTPClient, "rename", link_and_unlink)
+    sftp.put("a", "old")
+
+    async def action(server, key):
+        await server.move(await server.stat(key("a")), key(".headrace-held"))
+
+    async def swap(client, old, new):
+        Path(old).rename(new)
+        sftp.put("a", "newer")
+
+    monkeypatch.setattr(asyncssh.SFTPClient, "posix_rename", swap)
+    use(sftp, action)
+    assert [sftp.get(name) for name in sftp.names()] == [b"old", b"newer"]

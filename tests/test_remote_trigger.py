@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import asyncssh
 import pytest
 from test_file_trigger import CLEARINGS, OUT, Crash, fail_commit, numbers, table
 from test_stream_runs import NOTHING, ended
@@ -284,7 +285,7 @@ def test_a_version_that_arrives_at_the_last_moment_is_loaded(
     sftp.put("in/a.csv", table([1]))
     with monkeypatch.context() as patch, suppress(Crash, ExceptionGroup, Halt):
         replace = once(lambda: sftp.put("in/a.csv", table([22])))
-        real = Sftp._rename
+        real = asyncssh.SFTPClient.posix_rename
 
         async def renaming(*arguments, **options):
             replace()
@@ -292,7 +293,7 @@ def test_a_version_that_arrives_at_the_last_moment_is_loaded(
             if crash:
                 raise Crash
 
-        patch.setattr(Sftp, "_rename", renaming)
+        patch.setattr(asyncssh.SFTPClient, "posix_rename", renaming)
         project.run()
     project.run()
     assert (numbers(project), sftp.names()) == ([1, 22], ["done/a.csv"] * ("moveTo" in keys))

@@ -14,6 +14,9 @@ from ...config.errors import Outage
 from ...config.remotes import FileServer, SftpConnection
 from ...engine.threads import in_thread
 
+OWN_NAMES = ".headrace-"
+"""How the names start that only Headrace gives to a file."""
+
 
 class Entry(NamedTuple):
     """One version of a file."""

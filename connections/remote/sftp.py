@@ -26,7 +26,7 @@ import asyncssh
 from ...config.errors import Outage
 from ...config.remotes import SftpConnection
 from ...engine.threads import in_thread
-from . import Entry, Replaced, keep
+from . import OWN_NAMES, Entry, Replaced, keep
 from .ssh import log_in
 
 T = TypeVar("T")
@@ -316,6 +316,12 @@ class Sftp:
         await self._require(entry)  # first, so that a move that was already made says so
         await self._make_room(session, key, overwrite=False)
         await self._require(entry)
+        if posixpath.basename(key).startswith(OWN_NAMES):
+            # OpenSSH's plain rename links and then unlinks, which would lose a file that took the
+            # old name in between. This one would overwrite, but nobody else uses the new name.
+            with _if_supported():
+                await session.ask(key, session.client.posix_rename(entry.key, key))
+                return
         await self._rename(session, entry.key, key)
 
     async def delete(self, entry: Entry) -> None:

@@ -14,10 +14,11 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from ...connections.remote import OWN_NAMES
 from ...formats.sidecar import sync_folder
 from .folder import numbered
 
-HOLDER = ".headrace-clearing-"
+HOLDER = f"{OWN_NAMES}clearing-"
 
 
 def _holder_name(modified: int, size: int, inode: int) -> str:
