@@ -7,10 +7,9 @@ costs the same however many positions there are. A torn last line is a commit th
 import os
 import re
 import secrets
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -19,8 +18,10 @@ from ..config.errors import Halt
 FORMAT = 1
 PARTITION_DEPTH = 4
 
+P = TypeVar("P", bound=PurePath)
 
-def sidecar_of(target: Path) -> Path:
+
+def sidecar_of(target: P) -> P:
     return target.with_name(f".{target.name}.headrace")
 
 
@@ -32,18 +33,15 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-class Sidecar:
+class Journal:
     """Named tables of keys and values. Setting a key to None removes it."""
 
-    def __init__(self, target: Path) -> None:
-        self.path = sidecar_of(target)
+    def __init__(self, name: str, content: bytes | None) -> None:
         self._tables: dict[str, dict[str, Any]] = {}
-        self._room = 0
-        """How much more may be appended before it is written afresh."""
-        with suppress(FileNotFoundError):
-            self._load(self.path.read_bytes())
+        if content is not None:
+            self._load(name, content)
 
-    def _load(self, journal: bytes) -> None:
+    def _load(self, name: str, journal: bytes) -> None:
         lines = journal.removesuffix(b"\n").split(b"\n")
         for number, line in enumerate(lines, 1):
             may_be_torn = 1 < number == len(lines)  # the snapshot is renamed into place whole
@@ -53,18 +51,48 @@ class Sidecar:
                 changes = orjson.loads(line)
                 if (found := changes.pop("format", FORMAT)) > FORMAT:
                     raise Halt(
-                        f"{self.path} has format {found}, from a newer Headrace; "
-                        f"this one reads {FORMAT}"
+                        f"{name} has format {found}, from a newer Headrace; this one reads {FORMAT}"
                     )
                 self._apply(changes)
             except (orjson.JSONDecodeError, AttributeError, TypeError):
                 if not may_be_torn:
                     raise Halt(
-                        f"{self.path} is damaged at line {number}; restore it from a backup"
+                        f"{name} is damaged at line {number}; restore it from a backup"
                     ) from None
 
     def __getitem__(self, table: str) -> dict[str, Any]:
         return self._tables.setdefault(table, {})
+
+    def _apply(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        for table, entries in changes.items():
+            for key, value in entries.items():
+                if value is None:
+                    self[table].pop(key, None)
+                else:
+                    self[table][key] = value
+
+    @property
+    def dialect(self) -> "Dialect | None":
+        stored = self._tables.get("dialect", {})
+        if not stored.keys() >= {*_DIALECT_KEYS}:
+            return None
+        return Dialect(*(stored[key] for key in _DIALECT_KEYS))
+
+
+def snapshot_of(tables: Mapping[str, Mapping[str, Any]]) -> bytes:
+    return orjson.dumps({"format": FORMAT, **tables}) + b"\n"
+
+
+class Sidecar(Journal):
+    def __init__(self, target: Path) -> None:
+        self.path = sidecar_of(target)
+        self._room = 0
+        """How much more may be appended before it is written afresh."""
+        try:
+            content = self.path.read_bytes()
+        except FileNotFoundError:
+            content = None
+        super().__init__(str(self.path), content)
 
     def update(self, **changes: Mapping[str, Any]) -> None:
         """Make changes together and durably. After an error, this object must not be used."""
@@ -74,20 +102,12 @@ class Sidecar:
         if self._room >= 0:
             _write(self.path, "ab", line)
             return
-        snapshot = orjson.dumps({"format": FORMAT, **self._tables}) + b"\n"
+        snapshot = snapshot_of(self._tables)
         staging = self.path.with_suffix(".headrace-new")
         _write(staging, "wb", snapshot)
         staging.replace(self.path)
         sync_folder(self.path.parent)
         self._room = len(snapshot) + (64 << 10)
-
-    def _apply(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
-        for table, entries in changes.items():
-            for key, value in entries.items():
-                if value is None:
-                    self[table].pop(key, None)
-                else:
-                    self[table][key] = value
 
 
 def _write(path: Path, mode: str, data: bytes) -> None:
@@ -120,20 +140,21 @@ def segment_name(target: PurePath, number: int, unique: bool = False) -> str:
     return f"{stem}-{number:06}{token}{dot}{suffixes}"
 
 
+def targets_of(path: P) -> Iterator[P]:
+    """Those that a file of this name could be a segment of, the nearest first."""
+    if segment := re.fullmatch(r"([^.]*?)-\d{6,}(?:-[0-9a-f]{16})?(\..*|)", path.name):
+        name = segment[1] + segment[2]
+        if name.strip("."):
+            yield from (folder / name for folder in path.parents[: PARTITION_DEPTH + 1])
+
+
 def dialect_of(path: Path) -> Dialect | None:
     """How we wrote this file or segment, if we did."""
     if own := _stored_dialect(path):
         return own
-    if segment := re.fullmatch(r"([^.]*)-\d{6,}(\..*|)", path.name):
-        for folder in path.parents[: PARTITION_DEPTH + 1]:
-            dialect = _stored_dialect(folder / (segment[1] + segment[2]))
-            if dialect and dialect.mode == "segments":
-                return dialect
-    return None
+    dialects = map(_stored_dialect, targets_of(path))
+    return next((each for each in dialects if each and each.mode == "segments"), None)
 
 
 def _stored_dialect(target: Path) -> Dialect | None:
-    stored = Sidecar(target)["dialect"] if os.path.exists(sidecar_of(target)) else {}
-    if "separator" not in stored:
-        return None
-    return Dialect(*(stored[key] for key in _DIALECT_KEYS))
+    return Sidecar(target).dialect if os.path.exists(sidecar_of(target)) else None

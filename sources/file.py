@@ -92,7 +92,7 @@ class _Files:
             raise BadData(f"{name}: {blame_file(name, error)}") from None
         if not entries:
             raise BadData(f"no file matches {address}")
-        async with fetched(remote, entries, self.state) as copies:
+        async with fetched(remote, entries, self.state, self.source.format) as copies:
             async for entry, copy in copies:
                 name = printable_name(server.url_of(entry.key))
                 if isinstance(copy, Replaced):
@@ -101,7 +101,8 @@ class _Files:
                 with _blaming(name):
                     if isinstance(copy, OSError):
                         raise copy
-                    async for part in iterate_in_thread(read(copy, kind, self.source)):
+                    parts = read(copy.file, kind, self.source, copy.dialect)
+                    async for part in iterate_in_thread(parts):
                         yield _block(part, name)
 
     def _pattern(self, variables: Mapping[str, Any]) -> str | Address:

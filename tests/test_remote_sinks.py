@@ -1,9 +1,12 @@
 """File sinks on SFTP and S3."""
 
+import json
 import random
 import re
 import shutil
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from threading import Thread
 
 import pytest
 from crashing import survives
@@ -122,3 +125,83 @@ def test_a_value_in_a_url_stays_a_value():
     assert filled["path"] == "sftp://a%3Ab%40other%2F:pw@host/x@y/t.jsonl"
     with pytest.raises(Failure, match="first folder"):
         fill(stage, {"inputs": {"user": "a", "folder": "~"}})
+
+
+AWKWARD = [
+    {"=a": "=1+1", "b": "'=x"},
+    {"=a": None, "b": None},
+    {"=a": "NULL", "b": ""},
+    {"=a": "@me", "b": "a,b"},
+]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"mode": "replace"}, {"rotate": {"rows": 3}, "partitionBy": {"column": "day"}}],
+    ids=["replace", "segments"],
+)
+@pytest.mark.parametrize("reader", ["trigger", "source"])
+def test_a_csv_file_reads_back_from_the_server_as_it_was_written(project, remote, keys, reader):
+    day = {"day": "2025-06-01"} if "partitionBy" in keys else {}
+    rows = [row | day for row in AWKWARD]
+    project.write("in/a.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    project.flow(sink(remote, "t.csv", type="csv", nullMarker="NULL", **keys), triggers=DROP)
+    project.run()
+    files = {"type": "file", "connection": remote.connection, "path": "**/*.csv"}
+    out = {"type": "json", "path": "back.jsonl"}
+    if reader == "trigger":
+        project.flow(out, id="back", triggers=[files | {"ready": "renamed"}])
+    else:
+        project.flow(files, out, id="back", triggers=[])
+    project.run("back")
+    assert records_in("back.jsonl", (project.root / "back.jsonl").read_bytes()) == rows
+
+
+def test_a_sidecar_that_is_out_of_date_is_replaced_and_a_newer_one_is_refused(project, remote):
+    project.flow(sink(remote, "t.csv", type="csv"))
+    remote.put(".t.csv.headrace", '{"format":1}\n')
+    project.push({"n": 1})
+    assert json.loads(remote.get(".t.csv.headrace"))["dialect"]["guarded"]
+    remote.put(".t.csv.headrace", '{"format":2}\n')
+    with pytest.raises(Halt, match="format 2, from a newer Headrace"):
+        project.push({"n": 2})
+    files = {"type": "file", "connection": remote.connection, "path": "*.csv", "ready": "renamed"}
+    project.flow({"type": "json", "path": "back.jsonl"}, id="back", triggers=[files])
+    project.run("back")
+    assert "format 2, from a newer Headrace" in str(project.letters())
+
+
+def test_a_spool_from_a_newer_version_is_left_alone(project, sftp):
+    project.flow(sink(sftp))
+    project.push({"n": 1})
+    (sidecar,) = project.root.glob(".headrace/spools/*/.*.headrace")
+    sidecar.write_text('{"format":2}\n')
+    with pytest.raises(Halt, match="format 2, from a newer Headrace"):
+        project.push({"n": 2})
+    assert numbers(sftp) == [1]
+
+
+@pytest.mark.parametrize("status", [b"400 Bad Request", b"403 Forbidden"])
+def test_a_key_that_may_not_ask_for_a_sidecar_still_reads_its_file(project, status):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            refused = self.path.endswith(".headrace")
+            code = b"KeyTooLongError" if status.startswith(b"400") else b"AccessDenied"
+            body = b"<Error><Code>%b</Code></Error>" % code if refused else b"n\n1\n"
+            self.wfile.write(
+                b'HTTP/1.0 %b\r\nETag: "a"\r\nLast-Modified: Sun, 01 Jun 2025 00:00:00 GMT\r\n'
+                b"Content-Length: %d\r\n\r\n%b"
+                % (status if refused else b"200 OK", len(body), body * (self.command == "GET"))
+            )
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        connection = {"url": "s3://b", "endpoint": endpoint, "credentials": "anonymous"}
+        files = {"type": "file", "connection": connection, "path": "a.csv"}
+        project.flow(files, {"type": "csv", "path": "out.csv"}, triggers=[])
+        project.run()
+        server.shutdown()
+    assert project.csv("out.csv") == [{"n": "1"}]

@@ -12,8 +12,9 @@ from pathlib import Path
 from ...config.errors import Halt
 from ...config.remotes import Address, S3Connection
 from ...engine.threads import in_thread
-from ...formats.sidecar import sync_folder
-from ..remote import Remote
+from ...formats.sidecar import Dialect, snapshot_of, sync_folder
+from ..remote import Remote, Replaced
+from ..remote.dialects import sidecar_key, stored_dialect
 
 
 def spool_of(address: Address, state: Path) -> Path:
@@ -25,8 +26,11 @@ def spool_of(address: Address, state: Path) -> Path:
 
 
 class Outbox:
-    def __init__(self, folder: Path, address: Address, remote: Remote) -> None:
+    def __init__(
+        self, folder: Path, address: Address, remote: Remote, dialect: Dialect | None
+    ) -> None:
         self._folder, self._address, self._remote = folder, address, remote
+        self._dialect = dialect
 
     async def resume(self) -> None:
         """Finish what the last writer left. No new rows are taken until the server answers."""
@@ -34,7 +38,9 @@ class Outbox:
         await self.send()
 
     async def send(self) -> None:
-        for file in await in_thread(self._waiting):
+        if waiting := await in_thread(self._waiting):
+            await self._describe()
+        for file in waiting:
             key, status = self._key_of(file), file.stat()
             # The same for each try, which so takes over the last one's temporary file.
             token = f"{status.st_ino:x}{status.st_mtime_ns:x}"
@@ -45,6 +51,18 @@ class Outbox:
             except FileExistsError:
                 await self._require_ours(key, status.st_size)
             await in_thread(self._discard, file)
+
+    async def _describe(self) -> None:
+        """Before the files, lest one be read without it. Whoever collects them may take it too."""
+        if not (dialect := self._dialect):
+            return
+        with suppress(Replaced):
+            if await stored_dialect(self._remote, self._address.key) == dialect:
+                return
+        sidecar = self._folder.with_name(f"{self._folder.name}.sidecar")
+        await in_thread(sidecar.write_bytes, snapshot_of({"dialect": dialect.stored()}))
+        key = sidecar_key(self._address.key)
+        await self._remote.upload(sidecar, key, overwrite=True, token="new")
 
     def _waiting(self) -> list[Path]:
         return sorted(path for path in self._folder.rglob("*") if path.is_file())

@@ -48,7 +48,8 @@ class FileWriter(Writer):
         await self.abort()
         if address := self._sink.address:
             remote = await stack.enter_async_context(open_remote(address.server))
-            self._outbox = Outbox(self._folder.path / self._folder.outbox, address, remote)
+            folder = self._folder.path / self._folder.outbox
+            self._outbox = Outbox(folder, address, remote, self._target.sidecar.dialect)
             with self._as_outage():
                 await self._outbox.resume()
 

@@ -7,30 +7,40 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+from ...formats.options import Format
+from ...formats.sidecar import Dialect
 from . import Entry, Remote, Replaced, local_disk
+from .dialects import Dialects
 
 AT_ONCE = 32
 IN_MEMORY_BYTES = 1 << 20
 AHEAD_BYTES = 64 << 20
 
-Fetched = IO[bytes] | Replaced | OSError
+
+class Copy(NamedTuple):
+    file: IO[bytes]
+    dialect: Dialect | None
+    """How the `csv` sink wrote it, if it did."""
+
+
+Fetched = Copy | Replaced | OSError
 """A seekable copy, or the trouble with that one file."""
 
 
 def fetched(
-    remote: Remote, entries: Iterable[Entry], spool: Path
+    remote: Remote, entries: Iterable[Entry], spool: Path, kind: Format | None = None
 ) -> aclosing[AsyncGenerator[tuple[Entry, Fetched], None]]:
     """Each entry with its copy, in order. A copy is closed when the next is asked for.
 
     Large ones are in `spool` under no name, so a crash leaves nothing behind.
     """
-    return aclosing(_fetch_all(remote, deque(entries), spool))
+    return aclosing(_fetch_all(remote, deque(entries), spool, Dialects(remote, kind)))
 
 
 async def _fetch_all(
-    remote: Remote, waiting: deque[Entry], spool: Path
+    remote: Remote, waiting: deque[Entry], spool: Path, dialects: Dialects
 ) -> AsyncGenerator[tuple[Entry, Fetched], None]:
     begun: deque[tuple[Entry, IO[bytes], asyncio.Task[Fetched]]] = deque()
     ahead = 0
@@ -39,7 +49,8 @@ async def _fetch_all(
             while waiting and len(begun) < AT_ONCE and ahead < AHEAD_BYTES:
                 entry = waiting.popleft()
                 file = _new_file(entry.size, spool)
-                begun.append((entry, file, asyncio.create_task(_fetch(remote, entry, file))))
+                task = asyncio.create_task(_fetch(remote, entry, file, dialects))
+                begun.append((entry, file, task))
                 ahead += entry.size
             entry, file, task = begun[0]
             yield entry, await task
@@ -62,10 +73,11 @@ def _new_file(size: int, spool: Path) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=spool)
 
 
-async def _fetch(remote: Remote, entry: Entry, file: IO[bytes]) -> Fetched:
+async def _fetch(remote: Remote, entry: Entry, file: IO[bytes], dialects: Dialects) -> Fetched:
     try:
         await remote.download(entry, file)
+        dialect = await dialects.of(entry.key)
     except (Replaced, OSError) as error:
         return error
     file.seek(0)
-    return file
+    return Copy(file, dialect)

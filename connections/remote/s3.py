@@ -183,7 +183,7 @@ class S3:
     async def stat(self, key: str) -> Entry | None:
         try:
             with self._request(key):
-                return _entry(await self._reader.head_async(key))
+                return _entry(await self._head(key))
         except FileNotFoundError:
             pass
         # The answer to HEAD has no body to say whether it is the bucket that is missing.
@@ -192,6 +192,15 @@ class S3:
                 await self._reader.get_async(key)
             self._has_bucket = True
         return None
+
+    async def _head(self, key: str) -> "ObjectMeta":
+        try:
+            return await self._reader.head_async(key)
+        except exceptions.BaseError as error:
+            if not re.search("400 Bad Request|403 Forbidden", str(error)):
+                raise
+        # Only a refusal with a body says whether it is of the login or of this one object.
+        return (await self._reader.get_async(key)).meta
 
     async def _get(self, entry: Entry) -> "GetResult":
         try:

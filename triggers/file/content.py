@@ -11,8 +11,9 @@ from typing import IO, Self
 from ...config.types import INTEGER, TEXT
 from ...engine.messages import Extra, Messages, Position
 from ...formats.json import JsonDecoder
-from ...formats.options import Records, Unreadable
-from ...formats.reader import read_file
+from ...formats.options import Records, Unreadable, format_of_name
+from ...formats.reader import read, read_file
+from ...formats.sidecar import Dialect
 from . import FileTrigger
 from .folder import Changed, Found, Lot, ends_mid_line
 from .versions import Digest, Mark
@@ -26,6 +27,7 @@ class Content:
     trigger: FileTrigger
     handle: IO[bytes]
     is_intact: Callable[[], bool]
+    dialect: Dialect | None
 
     @classmethod
     @contextmanager
@@ -34,16 +36,20 @@ class Content:
             yield cls(file, trigger, *opened)
 
     def records(self) -> Iterator[Records]:
-        # A remote file's key must not be taken for a path here, beside which a sidecar may be.
-        path = Path(self.file.name if self.trigger.address else self.file.path)
         try:
-            for part in read_file(self.handle, path, self.trigger):
+            for part in self._parts():
                 self._check()
                 yield part
         except Unreadable:
             self._check()
             raise
         self._check()
+
+    def _parts(self) -> Iterator[Records]:
+        path, trigger = Path(self.file.path), self.trigger
+        if not trigger.address:
+            return read_file(self.handle, path, trigger)
+        return read(self.handle, trigger.format or format_of_name(path.name), trigger, self.dialect)
 
     def _check(self) -> None:
         if not self.is_intact():

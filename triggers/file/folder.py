@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import IO, NamedTuple, Protocol
 
 from ...formats.options import format_of_name, is_packed
+from ...formats.sidecar import Dialect
 from . import FileTrigger
 
 MARKER = ".done"
@@ -44,6 +45,8 @@ class Opened(NamedTuple):
     handle: IO[bytes]
     is_intact: Callable[[], bool]
     """Whether all that was read so far is of the version that was found."""
+    dialect: Dialect | None = None
+    """From a remote file's sidecar. A local one is read with its file."""
 
 
 class Lot(Protocol):

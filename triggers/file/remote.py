@@ -142,8 +142,8 @@ class RemoteFolder:
 
     @asynccontextmanager
     async def fetch(self, files: Sequence[Found]) -> AsyncIterator[Lot]:
-        async with spooled(self._remote, files, self._spool) as spool:
-            for file, copy in [*spool.copies.items()] if self._settles else ():
+        async with spooled(self._remote, files, self._spool, self._trigger.format) as spool:
+            for file, (copy, _) in [*spool.copies.items()] if self._settles else ():
                 # Only the copy shows whether the last line is finished.
                 quiet = max(self._least_quiet, settling_time(self._trigger, file.name, copy))
                 self._longer_quiet[file] = quiet

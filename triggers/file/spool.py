@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from ...connections.remote import Entry, Remote, Replaced, local_disk
-from ...connections.remote.fetch import fetched
+from ...connections.remote.fetch import Copy, fetched
+from ...formats.options import Format
 from .folder import FILES_PER_LOT, Changed, Found, Opened
 
 LOT_BYTES = 24 << 20
@@ -32,27 +33,31 @@ def lots_of(files: Sequence[Found]) -> list[Sequence[Found]]:
 
 class Spool:
     def __init__(self) -> None:
-        self.copies: dict[Found, IO[bytes]] = {}
+        self.copies: dict[Found, Copy] = {}
         self.failures: dict[Found, OSError] = {}
 
     @contextmanager
     def open(self, file: Found) -> Iterator[Opened]:
         if file not in self.copies:
             raise self.failures.get(file) or Changed
-        self.copies[file].seek(0)
-        yield Opened(self.copies[file], lambda: True)
+        handle, dialect = self.copies[file]
+        handle.seek(0)
+        yield Opened(handle, lambda: True, dialect)
 
 
 @asynccontextmanager
-async def spooled(remote: Remote, files: Sequence[Found], folder: Path) -> AsyncIterator[Spool]:
+async def spooled(
+    remote: Remote, files: Sequence[Found], folder: Path, kind: Format | None
+) -> AsyncIterator[Spool]:
     spool, by_entry = Spool(), {entry_of(file): file for file in files}
     with ExitStack() as stack:
-        async with fetched(remote, by_entry, folder) as copies:
+        async with fetched(remote, by_entry, folder, kind) as copies:
             async for entry, copy in copies:
                 if isinstance(copy, OSError):
                     spool.failures[by_entry[entry]] = copy
                 elif not isinstance(copy, Replaced):
-                    spool.copies[by_entry[entry]] = stack.enter_context(_kept(copy))
+                    kept = stack.enter_context(_kept(copy.file))
+                    spool.copies[by_entry[entry]] = Copy(kept, copy.dialect)
         yield spool
 
 
