@@ -30,7 +30,8 @@ def to_files(arena: Arena, data: Dataset, kind: str, on_s3: bool = False) -> flo
     if on_s3:
         out.mkdir()
         for number, each in enumerate(store.list(PREFIX).collect()):
-            (out / f"t{number}.{kind}").write_bytes(store.get(each["path"]).bytes())
+            if each["path"].endswith(kind):  # not the sidecar
+                (out / f"t{number}.{kind}").write_bytes(store.get(each["path"]).bytes())
             store.delete(each["path"])
     duckdb.sql(f"COPY (FROM '{out}/t*.{kind}') TO '{out}/check.csv'")
     if (found := csv_summary(out / "check.csv")) != filtered_summary(data):

@@ -61,8 +61,9 @@ class FileSubject:
 
     def rows(self, project):
         if self.remote:
-            assert all(name.endswith(self.name[1:]) for name in self.remote.names())
-            contents = map(self.remote.get, self.remote.names())
+            names = [name for name in self.remote.names() if name != f".{self.name}.headrace"]
+            assert all(name.endswith(self.name[1:]) for name in names)
+            contents = map(self.remote.get, names)
         else:
             contents = map(Path.read_bytes, (project.root / "out").rglob(f"t*{self.name[1:]}"))
         found = [row for content in contents for row in records_in(self.name, content)]
