@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from ..config.errors import Halt
+from ..state.files import sync_path
 
 FORMAT = 1
 PARTITION_DEPTH = 4
@@ -23,14 +24,6 @@ P = TypeVar("P", bound=PurePath)
 
 def sidecar_of(target: P) -> P:
     return target.with_name(f".{target.name}.headrace")
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Journal:
@@ -106,7 +99,7 @@ class Sidecar(Journal):
         staging = self.path.with_suffix(".headrace-new")
         _write(staging, "wb", snapshot)
         staging.replace(self.path)
-        sync_folder(self.path.parent)
+        sync_path(self.path.parent)
         self._room = len(snapshot) + (64 << 10)
 
 

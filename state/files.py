@@ -13,6 +13,15 @@ from ..config.inputs import FILE_SCHEME
 URI = re.compile(rf"{FILE_SCHEME}([0-9a-f]+/[0-9a-f]+/[\w-][\w.-]*)")
 
 
+def sync_path(path: Path) -> None:
+    """Make a file's content, or a folder's names, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class StoredFile(NamedTuple):
     path: Path
     uri: str
@@ -43,8 +52,4 @@ class Files:
         """Make them durable, before anything that refers to them is."""
         paths = {file.path for file in files if file.path.exists()}
         for path in {*paths, *(folder for each in paths for folder in each.parents[:4])}:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_path(path)

@@ -12,7 +12,8 @@ from pathlib import Path
 from ...config.errors import Halt
 from ...config.remotes import Address, S3Connection
 from ...engine.threads import in_thread
-from ...formats.sidecar import Dialect, snapshot_of, sync_folder
+from ...formats.sidecar import Dialect, snapshot_of
+from ...state.files import sync_path
 from ..remote import Remote, Replaced
 from ..remote.dialects import sidecar_key, stored_dialect
 
@@ -79,7 +80,7 @@ class Outbox:
 
     def _discard(self, file: Path) -> None:
         file.unlink()
-        sync_folder(file.parent)
+        sync_path(file.parent)
         with suppress(OSError):  # the first folder that is not empty
             for folder in file.relative_to(self._folder).parents[:-1]:
                 (self._folder / folder).rmdir()

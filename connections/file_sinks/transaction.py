@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ...config.errors import Halt
-from ...formats.sidecar import Sidecar, segment_name, sync_folder
+from ...formats.sidecar import Sidecar, segment_name
+from ...state.files import sync_path
 from .encoding import Encoded, Encoding
 from .parts import Folder, Part
 
@@ -126,7 +127,7 @@ class Transaction:
         for part in self._unsynced.values():
             folder.sync(part)
         if self._unsynced.keys() - {fields["name"] for fields in stored.values()}:
-            sync_folder(folder.path)
+            sync_path(folder.path)
         parts: dict[str, Any] = dict.fromkeys(stored.keys() - self.parts.keys())
         for key, part in self.parts.items():
             if part.name in self._unsynced:
@@ -153,4 +154,4 @@ class Transaction:
                 (base / hidden).replace(base / name)
                 changed.update(each for each in (base / name).parents if each.is_relative_to(base))
         for each in changed:
-            sync_folder(each)
+            sync_path(each)

@@ -11,7 +11,8 @@ from ...engine.contracts import Advance, Claim, Context, Owner, Writer, Written
 from ...engine.messages import Position
 from ...engine.rows import Rows
 from ...engine.threads import in_thread
-from ...formats.sidecar import Sidecar, sidecar_of, sync_folder
+from ...formats.sidecar import Sidecar, sidecar_of
+from ...state.files import sync_path
 from ..remote import open_remote
 from . import FileSink
 from .outbox import Outbox, spool_of
@@ -58,7 +59,7 @@ class FileWriter(Writer):
         missing = [folder for folder in path.parents if not folder.exists()]
         for folder in reversed(missing):
             folder.mkdir(0o700 if self._sink.address else 0o777, exist_ok=True)
-            sync_folder(folder.parent)
+            sync_path(folder.parent)
         lock = stack.enter_context(sidecar_of(path).with_suffix(".lock").open("ab"))
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

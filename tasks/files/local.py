@@ -14,6 +14,7 @@ from ...config.errors import Failure
 from ...connections.remote import Entry, Replaced
 from ...engine.threads import in_thread, iterate_in_thread
 from ...formats.files import printable_name
+from ...state.files import sync_path
 
 STATE = ".headrace"
 
@@ -124,17 +125,9 @@ def _write(source: Path, path: Path, overwrite: bool, token: str = "") -> None:
     staging = path.with_name(f".{path.name}.{token or secrets.token_hex(6)}.part")
     try:
         shutil.copyfile(source, staging)
-        _sync(staging)
+        sync_path(staging)
         _make_room(path, overwrite)
         staging.replace(path)
-        _sync(path.parent)
+        sync_path(path.parent)
     finally:
         staging.unlink(missing_ok=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from ...connections.remote import OWN_NAMES
-from ...formats.sidecar import sync_folder
+from ...state.files import sync_path
 from .folder import numbered
 
 HOLDER = f"{OWN_NAMES}clearing-"
@@ -91,4 +91,4 @@ def _copy_durably(source: Path, destination: Path) -> None:
     with staging.open("rb") as copy:
         os.fsync(copy.fileno())
     staging.replace(destination)
-    sync_folder(destination.parent)
+    sync_path(destination.parent)
