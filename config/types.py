@@ -34,8 +34,9 @@ class Style(NamedTuple):
 
     decimal_mark: DecimalMark = ""
     date_order: DateOrder = ""
-    holds: Literal["", "numbers", "dates"] = ""
-    """Set if its values are these, and not plainly spelled."""
+    holds: Literal["", "numbers", "pairs", "dates"] = ""
+    """Set if its values are these, and not plainly spelled. `pairs` are the likes of `1,2`, where
+    nothing else shows whether they are numbers or lists."""
 
 
 NO_STYLE = Style()

@@ -41,7 +41,7 @@ class Numeral(str):
 def may_hold_numerals(column: Column) -> bool:
     mark, _, holds = column.type.style
     if holds or mark not in (",", "?"):
-        return holds == "numbers"
+        return holds in ("numbers", "pairs")
     return bool(cells.matches(column.values, r"-?\d+\.\d+").true_count)
 
 

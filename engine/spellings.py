@@ -46,6 +46,7 @@ _MONTH_NUMBERS = {
     for length in (3, 9)
 } | {"sept": "09"}
 _ORDERS = {"dmy": "the day first", "mdy": "the month first"}
+LIST_OR_NUMBER = "may be a list or a number; declare the type of its field under columns"
 
 
 def number_pattern(mark: str) -> str:
@@ -196,6 +197,10 @@ def tidied(column: Column) -> tuple[Column, dict[int, str]]:
         values, problems = plain_moments(values, order, compact=False)
     elif holds == "numbers":
         values, problems = plain_numbers(values, mark)
+    elif holds == "pairs":
+        paired = cells.select(values, cells.matches(values, ".*,.*"))
+        problems = {index: f"{cells.shown(value)} {LIST_OR_NUMBER}" for index, value in paired}
+        values = plain_numbers(values, mark)[0]
     elif mark in (",", "?"):  # `1.234` alone would pass for a plain number
         alone = pc.if_else(cells.matches(values, POINT_OR_THOUSANDS), values, cells.text(None))
         alone, problems = plain_numbers(alone, mark)

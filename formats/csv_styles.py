@@ -124,7 +124,7 @@ def _settle(found: list[_Evidence], separator: str, whole: bool) -> Iterator[Sty
     usual = "," if separator[0] == ";" else "."
     shown = [(mark, each.only_pairs) for each in found if each.numbers for mark in each.marks]
     file_marks = {mark for mark, _ in shown}
-    if file_marks - {usual} and all(weak for _, weak in shown):
+    if unproven := bool(file_marks - {usual}) and all(weak for _, weak in shown):
         file_marks = {"?"}
     # Semicolons and 31.01.2026 are at home where the comma is the decimal mark.
     continental = usual == "," or (separator[0] != "," and any(each.dotted_dates for each in found))
@@ -142,6 +142,8 @@ def _settle(found: list[_Evidence], separator: str, whole: bool) -> Iterator[Sty
         order: DateOrder = next(iter(orders)) if len(orders) == 1 else ""
         if not own.untidy or not (own.numbers or own.dates):
             yield Style(mark, order)
+        elif unproven and own.numbers and mark == "," != usual:
+            yield Style(mark, order, "pairs")
         else:
             yield Style(mark, order, "numbers" if own.numbers else "dates")
 

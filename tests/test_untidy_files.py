@@ -389,3 +389,24 @@ def test_successive_files_may_spell_their_headers_differently(project, mysql, qu
     assert mysql.run("SELECT order_id, unit_price FROM t") == [(0, 5), (1, 5)]
     found = [(row["order_id"], row["unit_price"]) for row in project.csv("out.csv")]
     assert found == [("0", "5"), ("1", "5")]
+
+
+@pytest.mark.parametrize(
+    ("query", "columns", "expected"),
+    [
+        ("from rows order by tags", {}, None),
+        ("from rows order by all", {}, None),
+        ("from rows union from rows", {}, None),
+        ("from rows order by tags", {"tags": "text"}, ["1,2", "3,4"]),
+        ("from rows order by id", {}, ["3,4", "1,2"]),
+        ("select id, tags * 2 as tags from rows order by id", {}, ["6.8", "2.4"]),
+    ],
+)
+def test_sql_never_takes_what_may_be_a_list_for_a_number(project, query, columns, expected):
+    project.write("in.csv", 'id,tags\n1,"3,4"\n2,"1,2"\n')
+    stages = [{"type": "file", "path": "in.csv"}, {"type": "sql", "query": query}]
+    project.flow(*stages, {"type": "csv", "path": "out.csv"}, triggers=[], columns=columns)
+    project.run()
+    assert [row["tags"] for row in project.csv("out.csv")] == (expected or [])
+    reasons = [letter.reason for letter in project.letters()]
+    assert sum("a list or a number" in each for each in reasons) == (0 if expected else 2)
