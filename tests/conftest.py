@@ -10,6 +10,7 @@ import probe
 import servers
 from file_systems import Bucket, SftpFolder
 from harness import Broker, Database, Project, unique
+from headrace.config import secrets
 from headrace.config.plugins import BUILT_IN
 from mqtt_broker import Topics
 
@@ -19,6 +20,13 @@ def running(variable):
     if server.pid is None:
         pytest.fail(f"{server.name} is not running; start it with: make servers", pytrace=False)
     return server
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_secrets():
+    """Or one test's password would be masked in another's messages."""
+    secrets._known.clear()
+    secrets.found_secrets.clear()
 
 
 @pytest.fixture
