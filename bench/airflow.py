@@ -1,10 +1,8 @@
 """A chain of ten trivial tasks, run by Airflow's scheduler."""
 
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
-from datetime import datetime
+from functools import partial
 
 import servers
 
@@ -21,15 +19,17 @@ RUNS = 3
 """The fastest counts."""
 RESULTS = (
     "SELECT value FROM xcom_v2 JOIN task_instance ON task_instance.id = task_instance_id "
-    "WHERE run_id = ?"
+    "WHERE run_id = '{}'"
 )
+ENDED = "SELECT start_date, end_date FROM dag_run WHERE run_id = '{}' AND end_date IS NOT NULL"
 
 
-def _settings(port: int, tuned: bool) -> dict[str, str]:
+def _settings(database: str, port: int, tuned: bool) -> dict[str, str]:
     programs = environments.python("airflow").parent
     settings = {
+        "DATABASE__SQL_ALCHEMY_CONN": database.replace("mysql:", "mysql+mysqldb:"),
         "CORE__EXECUTOR": "LocalExecutor",
-        "CORE__PARALLELISM": "4",
+        "CORE__PARALLELISM": "16",  # a finished task may hold its slot for five more seconds
         "CORE__LOAD_EXAMPLES": "False",
         "CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
         "CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",
@@ -49,15 +49,11 @@ def _command(settings: dict[str, str], *words: str) -> None:
     subprocess.run(command, env=settings, check=True, capture_output=True, timeout=GIVE_UP_SECONDS)
 
 
-def _query(sql: str, *values: str) -> list[tuple[str, ...]]:
-    with closing(sqlite3.connect(HOME / "airflow.db", timeout=30)) as database:
-        return database.execute(sql, values).fetchall()
-
-
 def chain_rate(arena: Arena, tuned: bool = True) -> float:
     """Chains a second, one after another, by the start and the end that Airflow records."""
-    settings = _settings(port := servers.free_port(), tuned)
+    settings = _settings(arena.url, port := servers.free_port(), tuned)
     arena.clear()
+    arena.sql("DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench", "USE bench")
     shutil.rmtree(HOME, ignore_errors=True)
     (HOME / "dags").mkdir(parents=True)
     shutil.copy(PEERS / "airflow_chain.py", HOME / "dags")
@@ -68,11 +64,9 @@ def chain_rate(arena: Arena, tuned: bool = True) -> float:
         process.until(lambda: answers(f"http://127.0.0.1:{port}/execution/health"), 0.5)
         for name in map("run{}".format, range(RUNS)):
             _command(settings, "dags", "trigger", "chain", "--run-id", name)
-            ended = "SELECT start_date, end_date FROM dag_run WHERE run_id = ? AND end_date NOTNULL"
-            (times,) = process.until(lambda name=name, ended=ended: _query(ended, name), 0.5)
-            results = _query(RESULTS, name)
+            ((start, end),) = process.until(partial(arena.sql, ENDED.format(name)), 0.5)
+            results = arena.sql(RESULTS.format(name))
             if sorted(int(value) for (value,) in results) != [*range(1, 11)]:
                 raise WrongOutput(f"its tasks gave {results}:\n{process.log.read_text()[-3000:]}")
-            start, end = map(datetime.fromisoformat, times)
             taken.append((end - start).total_seconds())
     return 1 / min(taken)

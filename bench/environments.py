@@ -21,7 +21,7 @@ PACKAGES = {
     "boto3": ["boto3==1.45.11"],
     "dlt-s3": ["dlt[sqlalchemy,s3]==1.31.0"],
     "openpyxl": ["pandas==3.1.2", "openpyxl==3.1.5", "lxml", "pyarrow", "sqlalchemy"],
-    "airflow": ["apache-airflow==3.4.1"],
+    "airflow": ["apache-airflow==3.4.1", "aiomysql", "PyMySQL<1.2.1"],
     "paho": ["paho-mqtt==2.2.0", "orjson"],
     "dlt": ["dlt[sqlalchemy,parquet]==1.31.0"],
 }

@@ -114,7 +114,7 @@ def targets(figures: Figures) -> str:
             met, cells = medians[ours] >= goal, f"{goal:g} {unit} | {_number(medians[ours])} {unit}"
         elif unit.endswith("/s"):
             ratio = medians[ours] / medians[rival]
-            shown = _number(ratio) if ratio >= 100 else f"{ratio:.2f}"
+            shown = _number(ratio) if ratio >= 10 else f"{ratio:.2f}"
             met, cells = ratio >= goal, f"{goal:g}x | {shown}x"
         else:
             value, sign = medians[ours] - medians.get(rival, 0), "+" if rival else ""

@@ -9,7 +9,6 @@ from ..engine.plan import Plan
 from ..engine.runs.graph import Graph
 from .catalog import Catalog
 from .project import SETTINGS_FILE, Loaded, Project
-from .subflows import subflow_problems
 from .watched import refuse_unknown_names
 
 
@@ -30,7 +29,7 @@ def check(root: Path, path: Path | None) -> int:
     refuse_unknown_names(project, flows)
     errors, catalog = [*flows.errors.values()], Catalog(project)
     for file, plan in flows.plans.items():
-        if isinstance(plan, Graph) and (problems := subflow_problems(plan, catalog.current)):
+        if isinstance(plan, Graph) and (problems := _subflow_problems(plan, catalog)):
             errors += problems
         else:
             _describe(project, file, plan)
@@ -39,6 +38,12 @@ def check(root: Path, path: Path | None) -> int:
     if errors:
         raise Invalid("\n".join(errors))
     return 0
+
+
+def _subflow_problems(graph: Graph, catalog: Catalog) -> list[str]:
+    from .subflows import subflow_problems  # which loads the run engine
+
+    return subflow_problems(graph, catalog.current)
 
 
 def _describe(project: Project, file: Path, plan: Loaded) -> None:

@@ -14,7 +14,6 @@ from ..engine.contracts import Trigger
 from ..engine.plan import Plan, PlanError, walk
 from ..engine.runs.graph import Graph
 from ..sinks.kafka import KafkaSink
-from ..tasks.pipeline import Pipeline
 from ..triggers.file import FileTrigger
 from ..triggers.file.kestra import Watching
 from ..triggers.kafka import KafkaTrigger
@@ -26,6 +25,8 @@ def refuse_feedback(loaded: Plan | Graph, root: Path) -> None:
     if isinstance(loaded, Plan):
         _check(loaded, ("pipeline",), triggers, root)
         return
+    from ..tasks.pipeline import Pipeline
+
     for task, location, *_ in loaded.nodes.values():
         if isinstance(task, Pipeline) and (plan := task.sample_plan(loaded.flow.name)):
             _check(plan, (*location, "stages"), triggers, root)

@@ -6,20 +6,22 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
 from pydantic import BeforeValidator, model_validator
 
 from ..config.connection import MySqlConnection
 from ..config.errors import Halt, Outage
 from ..config.model import Duration, ProjectPath, refuse
-from ..connections.duckdb import INPUT, Query, Statement, open_query
+from ..connections.duckdb import INPUT, Statement, open_query
 from ..engine.contracts import BadData, Context, Gatherer, Inference, Transform, Transformer
 from ..engine.messages import TooWide
 from ..engine.rows import Faults, Rows
 from ..engine.threads import in_thread
 from ..formats.options import ReadOptions, Unreadable
-from ..formats.reader import read_file
+
+if TYPE_CHECKING:
+    from ..connections.duckdb.query import Query
 
 
 class Lookup(ReadOptions):
@@ -93,7 +95,7 @@ class _WithLookups(Gatherer):
     """A query whose look-up tables are kept fresh."""
 
     def __init__(
-        self, query: Query, lookups: Mapping[str, Lookup], warn: Callable[[str], None]
+        self, query: "Query", lookups: Mapping[str, Lookup], warn: Callable[[str], None]
     ) -> None:
         self._query, self._lookups, self._warn = query, lookups, warn
         self._versions: dict[str, object] = {}
@@ -149,6 +151,8 @@ async def _read(lookup: Lookup, warn: Callable[[str], None]) -> list[Rows]:
 
 
 def _read_file(path: Path, options: ReadOptions) -> Iterator[Rows]:
+    from ..formats.reader import read_file
+
     count = 0
     with path.open("rb") as file:
         for part in read_file(file, path, options):

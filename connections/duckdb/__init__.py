@@ -2,16 +2,17 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from typing import TYPE_CHECKING
 
 from ...engine.contracts import Context, Inference
 from ...engine.threads import in_thread
-from .query import Query
 from .statement import Statement
-from .stream import StreamQuery
 from .syntax import INPUT
-from .whole import WholeQuery
 
-__all__ = ["INPUT", "Query", "Statement", "open_query", "row_statement"]
+if TYPE_CHECKING:
+    from .query import Query
+
+__all__ = ["INPUT", "Statement", "open_query", "row_statement"]
 
 
 def row_statement(sql: str) -> Statement:
@@ -27,7 +28,10 @@ def row_statement(sql: str) -> Statement:
 @asynccontextmanager
 async def open_query(
     statement: Statement, context: Context, known: Inference
-) -> AsyncIterator[Query]:
+) -> AsyncIterator["Query"]:
+    from .stream import StreamQuery
+    from .whole import WholeQuery
+
     kind = WholeQuery if statement.needs_whole_input else StreamQuery
     with closing(await in_thread(kind, statement, context, known)) as query:
         yield query

@@ -16,9 +16,7 @@ from ...config.types import TEXT
 from ...engine.contracts import Context, Endpoint, Feed, Reader, Trigger
 from ...engine.inbox_reader import read_inbox, rewind_inbox
 from ...engine.messages import Decoder, Extra, Messages, Position
-from ...formats.json import JsonDecoder
 from ...formats.options import ReadOptions
-from ...formats.reader import read_document, unpack
 from ...state.inbox import Event
 from .signature import Signature
 
@@ -138,6 +136,9 @@ class WebhookTrigger(Trigger, ReadOptions):
         return await rewind_inbox(context, QUEUE, to)
 
     def _unpack(self, stream: str, start: int, events: Sequence[Event]) -> Iterator[Messages]:
+        from ...formats.json import JsonDecoder
+        from ...formats.reader import unpack
+
         headers = [orjson.loads(each.metadata or b"{}") for each in events] if self.metadata else []
         documents = Messages(
             stream,
@@ -164,6 +165,9 @@ class WebhookTrigger(Trigger, ReadOptions):
     def _split(
         self, events: Sequence[Event], index: int, body: bytes
     ) -> tuple[Decoder, list[bytes]]:
+        from ...formats.json import JsonDecoder
+        from ...formats.reader import read_document
+
         kind: Any = events[index].format
         if kind in (OBJECT, FORM):
             return JsonDecoder(untyped=kind == FORM), [body]
