@@ -13,7 +13,7 @@ from ..config import types
 from ..config.expressions import from_json
 from ..engine import cells, native
 from ..engine.messages import TooWide
-from ..engine.rows import Column, Fault, Faults, Rows
+from ..engine.rows import POINT_OR_THOUSANDS, Column, Fault, Faults, Rows
 from . import ion
 from .json import TOO_MANY_FIELDS, JsonDecoder, decode_lists
 from .lines import Numbered, peek, split_lines
@@ -31,6 +31,8 @@ MOMENTS = {
     types.TIME: CLOCK,
 }
 _BARE_MOMENT = rf'":({DAY}(?:T{CLOCK}Z)?)([,}}])'
+DOUBTFUL = "MayHaveThousands"
+"""Annotates a `1.200` from a file with decimal commas. A reader would take it for 1.2."""
 
 
 # Writing
@@ -70,6 +72,9 @@ def _enclosed(parts: list[pa.Array | str], count: int, brackets: str) -> memoryv
 def _spelled(column: Column) -> pa.Array:
     values = column.values
     match column.type.kind:
+        case "text" | "untyped" if column.type.style.decimal_mark in (",", "?"):
+            doubtful, values = cells.matches(values, POINT_OR_THOUSANDS), cells.quote(values)
+            values = pc.if_else(doubtful, cells.join(f"{DOUBTFUL}::", values), values)
         case "text" | "untyped":
             values = cells.quote(values)
         case "json" | "number":
@@ -150,14 +155,14 @@ class IonDecoder:
 
 
 def marked(records: Sequence[bytes]) -> Sequence[bytes] | None:
-    """With each moment that we write as a string that starts with `MARK`.
+    """With each moment or doubtful number that we write as a string that starts with `MARK`.
 
     A look-alike inside a string leaves the mark outside of it, so that line is not JSON.
     """
     data = b"\n".join(records)
     if MARK.encode() in data:
         return None
-    for annotation in (b"LocalDateTime", b"LocalTime"):
+    for annotation in (b"LocalDateTime", b"LocalTime", DOUBTFUL.encode()):
         data = data.replace(b'":%b::"' % annotation, f'":"{MARK}'.encode())
     whole = pa.array([data], pa.binary())
     data = pc.replace_substring_regex(whole, _BARE_MOMENT, f'":"{MARK}\\1"\\2')[0].as_py()
@@ -185,6 +190,9 @@ def _restored(column: Column) -> Column | None:
         return replace(column, values=pc.replace_substring_regex(values, "e0$", ""))
     if not cells.characters_in(values, MARK):
         return column
+    numbers = pc.replace_substring_regex(values, f"^{MARK}({POINT_OR_THOUSANDS})$", r"\1")
+    if column.type.kind == "text" and not cells.characters_in(numbers, MARK):
+        return Column(numbers, replace(types.TEXT, style=types.Style("?")), column.absent)
     for kind, pattern in MOMENTS.items():
         if not cells.matches(values, MARK + pattern).false_count:
             try:

@@ -281,3 +281,29 @@ def test_files_are_written_and_joined(project):
     )
     path = done.file(done.outputs["t3"]["uri"])
     assert (path.suffix, path.read_text()) == (".txt", "é\n2\n")
+
+
+@pytest.mark.parametrize(
+    ("rule", "loaded"),
+    [({}, ["7.00"]), ({"decimalMark": ","}, ["1200.00", "7.00"])],
+)
+def test_thousands_do_not_become_decimals_through_a_row_file(project, rule, loaded):
+    project.write("files/in.csv", "qty;price\n1.200;4,05\n7;12,00\n")
+    rows = "{{ outputs.t1.uri }}"
+    stages = [{"type": "file", "path": rows}, {"type": "csv", "path": "out.csv"}]
+    project.tasks(
+        {"type": "csvToIon", "from": "in.csv"},
+        {
+            "type": "pipeline",
+            "stages": stages,
+            "columns": {"qty": {"type": "decimal(9,2)", **rule}},
+        },
+        {"type": "ionToCsv", "from": rows},
+        {"type": "ionToJson", "from": rows},
+    )
+    done = project.execute()
+    assert [row["qty"] for row in project.csv("out.csv")] == loaded
+    assert ["decimalMark" in each.reason for each in project.letters()] == [True] * (not rule)
+    as_csv, as_json = (done.file(done.outputs[each]["uri"]).read_text() for each in ("t3", "t4"))
+    assert as_csv.splitlines()[1] == '1.200,"4,05"'
+    assert as_json.splitlines()[0] == '{"qty":"1.200","price":"4,05"}'
