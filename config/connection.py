@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from .errors import Halt, suggest
 from .expressions import Rendered
 from .model import UNSET_SECRET, Model, ProjectPath
-from .remotes import model_for
+from .remotes import login_of, model_for
 from .secrets import conceal
 
 SCHEMES = {
@@ -125,10 +125,7 @@ class Connection(Model):
 
     @property
     def login(self) -> tuple[str, str]:
-        return (
-            self.username or unquote(self._parts.username or ""),
-            self.password or unquote(self._parts.password or ""),
-        )
+        return login_of(self._parts, self.username, self.password)
 
     @property
     def database(self) -> str:

@@ -18,6 +18,11 @@ REMOTE = re.compile(r"(?i)((?:sftp|s3)://[^/]*)(.*)", re.DOTALL)
 ENDPOINT = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w./-]*)?", re.ASCII)
 
 
+def login_of(url: SplitResult, username: str | None, password: str | None) -> tuple[str, str]:
+    """What is given beside a URL wins over what is in it."""
+    return username or unquote(url.username or ""), password or unquote(url.password or "")
+
+
 class _Server(Model):
     url: str = Field(repr=False)
     timeout: Duration = Field(30, gt=0)
@@ -86,10 +91,7 @@ class SftpConnection(_Server):
 
     @property
     def login(self) -> tuple[str, str]:
-        return (
-            self.username or unquote(self._parts.username or ""),
-            self.password or unquote(self._parts.password or ""),
-        )
+        return login_of(self._parts, self.username, self.password)
 
     @property
     def folder(self) -> str:

@@ -16,6 +16,7 @@ from ..engine.messages import TooWide
 from ..engine.rows import POINT_OR_THOUSANDS, Column, Fault, Faults, Rows
 from . import ion
 from .json import TOO_MANY_FIELDS, JsonDecoder, decode_lists
+from .json_encode import enclosed, members, on_one_line
 from .lines import Numbered, peek, split_lines
 
 LOT = 4096
@@ -40,33 +41,14 @@ DOUBTFUL = "MayHaveThousands"
 
 def encode(rows: Rows) -> memoryview:
     """A struct for each row. Untyped text stays text."""
-    columns = rows.present()
-    parts: list[pa.Array | str] = []
-    for name, column in columns.items():
-        label, values = f",{ion.spell_name(name)}:", _spelled(column)
-        if column.absent is None:
-            parts += [label, values]
-        else:
-            parts.append(pc.if_else(column.absent, cells.text(""), cells.join(label, values)))
-    return _enclosed(parts, len(rows), "{}")
+    parts = members(rows, ion.spell_name, _spelled)
+    return cells.contents(enclosed(parts, len(rows), "{", "}\n"))
 
 
 def encode_lists(rows: Rows) -> memoryview:
     """A list for each row."""
     parts = [part for column in rows.columns.values() for part in (",", _spelled(column))]
-    return _enclosed(parts, len(rows), "[]")
-
-
-def _enclosed(parts: list[pa.Array | str], count: int, brackets: str) -> memoryview:
-    """Each part starts with a comma, and the first of a line gives way to the bracket."""
-    if not parts:
-        return memoryview(f"{brackets}\n".encode() * count)
-    lines = cells.join(*parts, f"{brackets[1]}\n")
-    empty = pc.starts_with(lines, brackets[1])
-    lines = pc.binary_replace_slice(lines, 0, 1, brackets[0])
-    if empty.true_count:
-        lines = pc.if_else(empty, cells.text(f"{brackets}\n"), lines)
-    return cells.contents(lines)
+    return cells.contents(enclosed(parts, len(rows), "[", "]\n"))
 
 
 def _spelled(column: Column) -> pa.Array:
@@ -94,8 +76,7 @@ def _spelled(column: Column) -> pa.Array:
 
 def from_json_text(values: pa.Array) -> pa.Array:
     """Valid JSON as Ion of the same meaning, on one line."""
-    if cells.characters_in(values, "\r\n"):  # which cannot be inside a string
-        values = pc.replace_substring_regex(values, r"\s*[\r\n]\s*", "")
+    values = on_one_line(values)
     different = cells.select(values, pc.match_substring_regex(values, READ_DIFFERENTLY))
     return cells.patch(values, {n: ion.spell(from_json(text)) for n, text in different})
 

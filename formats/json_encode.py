@@ -1,6 +1,6 @@
 """Rows as JSON objects, one to a line, without Python for each value."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import orjson
 import pyarrow as pa
@@ -12,14 +12,22 @@ from ..engine.rows import Column, Rows
 
 def objects(rows: Rows, end: str = "") -> pa.Array:
     """An object for each row, followed by `end`. A field that the row lacked is left out."""
+    parts = members(rows, lambda name: orjson.dumps(name).decode(), spelled)
+    return enclosed(parts, len(rows), "{", "}" + end)
+
+
+def members(
+    rows: Rows, spell_name: Callable[[str], str], spell: Callable[[Column], pa.Array]
+) -> list[pa.Array | str]:
+    """The parts for `enclosed` that make each row's names and values."""
     parts: list[pa.Array | str] = []
     for name, column in rows.present().items():
-        label, values = f",{orjson.dumps(name).decode()}:", spelled(column)
+        label, values = f",{spell_name(name)}:", spell(column)
         if column.absent is None:
             parts += [label, values]
         else:
             parts.append(pc.if_else(column.absent, cells.text(""), cells.join(label, values)))
-    return enclosed(parts, len(rows), "{", "}" + end)
+    return parts
 
 
 def lines(rows: Rows) -> memoryview:

@@ -119,11 +119,6 @@ class Project:
         place = self.read(path).place(["id"])
         return Invalid(f"{place}: {self.name_of(other)} has the id '{name}' too")
 
-    def find_pipeline(self, name: str) -> Plan:
-        if isinstance(plan := self.find(name), Graph):
-            raise Invalid(f"the flow '{plan.flow.name}' has tasks, not a pipeline")
-        return plan
-
     def find_graph(self, name: str) -> Graph:
         if isinstance(graph := self.find(name), Plan):
             raise Invalid(f"the flow '{graph.flow.name}' has a pipeline, not tasks")
