@@ -2,29 +2,31 @@
 
 import ipaddress
 import ssl
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
-from .errors import Halt, suggest
+from .errors import Halt
 from .expressions import Rendered
 from .model import UNSET_SECRET, Model, ProjectPath
-from .remotes import login_of, model_for
+from .naming import named_or_given
+from .remotes import login_of
 from .secrets import conceal
 
 SCHEMES = {
     **dict.fromkeys(("mysql", "mariadb"), "mysql"),
+    **dict.fromkeys(("postgres", "postgresql"), "postgres"),
     "kafka": "kafka",
     **dict.fromkeys(("mqtt", "mqtts", "tcp", "ssl"), "mqtt"),  # the last two are Kestra's
 }
 TLS_SCHEMES = ("mqtts", "ssl")
-PORTS = {"mysql": 3306, "kafka": 9092, "mqtt": 1883}
+PORTS = {"mysql": 3306, "postgres": 5432, "kafka": 9092, "mqtt": 1883}
 MQTT_TLS_PORT = 8883
 EXAMPLES = {
     "mysql": "mysql://user:password@host:3306/database",
+    "postgres": "postgres://user:password@host:5432/database",
     "kafka": "kafka://host:9092",
     "mqtt": "mqtts://user:password@host:8883",
 }
@@ -158,32 +160,5 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-@dataclass(frozen=True)
-class _Resolve:
-    kind: str
-
-    def __call__(self, value: Any, info: ValidationInfo) -> Connection:
-        named = info.context.connections if info.context else {}
-        if isinstance(value, str) and ":" not in value and value != UNSET_SECRET:
-            if value not in named:
-                raise ValueError(
-                    f"headrace.yaml has no connection '{value}'; {suggest(value, named)}"
-                )
-            value = named[value]
-        connection = (
-            None if model_for(value) else Connection.model_validate(value, context=info.context)
-        )
-        if connection is None or connection.kind not in (self.kind, ""):
-            raise ValueError(f"expected a connection such as {EXAMPLES[self.kind]}")
-        return connection
-
-
-MySqlConnection = Annotated[
-    Connection, BeforeValidator(_Resolve("mysql"), json_schema_input_type=str | Connection)
-]
-MqttConnection = Annotated[
-    Connection, BeforeValidator(_Resolve("mqtt"), json_schema_input_type=str | Connection)
-]
-KafkaConnection = Annotated[
-    Connection, BeforeValidator(_Resolve("kafka"), json_schema_input_type=str | Connection)
-]
+MySqlConnection = Annotated[Connection, named_or_given(Connection, "mysql", EXAMPLES["mysql"])]
+MqttConnection = Annotated[Connection, named_or_given(Connection, "mqtt", EXAMPLES["mqtt"])]

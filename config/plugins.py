@@ -34,7 +34,9 @@ _TRIGGERS = {
     "deadline": "schedule.deadline:DeadlineTrigger",
     "flow": "notices:FlowTrigger",
     "alert": "notices:AlertTrigger",
-    "mysqlQuery": "mysql:QueryTrigger",
+    "mysqlQuery": "databases:MySqlTrigger",
+    "postgresQuery": "databases:PostgresTrigger",
+    "duckdbQuery": "databases:DuckDbTrigger",
 }
 _TASKS = {
     "log": "values:Log",
@@ -73,6 +75,12 @@ _TASKS = {
     "mail": "mail:Mail",
     "mysqlQuery": "mysql:Query",
     "mysqlQueries": "mysql:Queries",
+    "postgresQuery": "postgres:Query",
+    "postgresQueries": "postgres:Queries",
+    "postgresCopyIn": "postgres:CopyIn",
+    "postgresCopyOut": "postgres:CopyOut",
+    "duckdbQuery": "duckdb:Query",
+    "duckdbQueries": "duckdb:Queries",
     "kafkaProduce": "kafka:Produce",
     "kafkaConsume": "kafka:Consume",
     "mqttPublish": "mqtt:Publish",
@@ -123,11 +131,14 @@ BUILT_IN: dict[Role, dict[str, str]] = {
     "stage": {
         "file": "headrace.sources.file:FileSource",
         "http": "headrace.sources.http:HttpSource",
+        "kafkaQuery": "headrace.sources.kafka:KafkaQuerySource",
         "sql": "headrace.transforms.sql:SqlTransform",
         "python": "headrace.transforms.python:PythonTransform",
         "validate": "headrace.transforms.validate:ValidateTransform",
         "route": "headrace.transforms.route:RouteStage",
         "mysql": "headrace.sinks.mysql:MySqlSink",
+        "postgres": "headrace.sinks.postgres:PostgresSink",
+        "duckdb": "headrace.sinks.duckdb:DuckDbSink",
         "csv": "headrace.sinks.csv:CsvSink",
         "kafka": "headrace.sinks.kafka:KafkaSink",
         "log": "headrace.sinks.log:LogSink",
@@ -139,6 +150,8 @@ BUILT_IN: dict[Role, dict[str, str]] = {
 }
 TWINS = {
     "mysql": ("query", "headrace.sources.mysql:MySqlSource"),
+    "postgres": ("query", "headrace.sources.postgres:PostgresSource"),
+    "duckdb": ("query", "headrace.sources.duckdb:DuckDbSource"),
     "http": ("send", "headrace.sinks.http:HttpSink"),
 }
 """Types that name both a source and a sink: the key that selects the second one, and its model."""

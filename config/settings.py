@@ -5,17 +5,22 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from .connection import Connection
+from .duckdb import DuckDbFile
+from .kafka import KafkaCluster
 from .model import Duration, Model, ProjectPath, Size
-from .remotes import FileServer, model_for
+from .naming import model_of
+from .postgres import PostgresServer
+from .remotes import FileServer
+
+AnyConnection = Connection | KafkaCluster | PostgresServer | DuckDbFile | FileServer
 
 
-def _by_scheme(value: Any, info: ValidationInfo) -> Connection | FileServer:
-    return (model_for(value) or Connection).model_validate(value, context=info.context)
+def _by_scheme(value: Any, info: ValidationInfo) -> Model:
+    return model_of(value).model_validate(value, context=info.context)
 
 
 UrlOrConnection = Annotated[
-    Connection | FileServer,
-    PlainValidator(_by_scheme, json_schema_input_type=str | Connection | FileServer),
+    AnyConnection, PlainValidator(_by_scheme, json_schema_input_type=str | AnyConnection)
 ]
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ..state.letters import Letter
 from . import cells
-from .messages import Messages, Parcel, Span, TooWide
+from .messages import ChangeDecoder, Changes, Decoder, Messages, Parcel, Span, TooWide
 from .rows import NO_ROWS, Column, Fault, Faults, Rows
 from .threads import in_thread
 
@@ -51,40 +51,64 @@ class Origin:
             columns[name] = Column(text, column_type)
         return columns, faults
 
+    @property
+    def topic(self) -> str | None:
+        return self.parts[0].topic if self.parts else None
+
+    @cached_property
+    def keys(self) -> Rows:
+        """A row for each record: the fields of its key. It has none if that cannot be read."""
+        return self._keys_of(range(len(self)))
+
+    def _keys_of(self, records: Sequence[int]) -> Rows:
+        if not (self.parts and (decoder := self.parts[0].key_decoder)):
+            return Rows({}, cells.integers(records))
+        keys = [*chain(*(part.keys or [None] * len(part.records) for part in self.parts))]
+        rows, bad = decoder.decode([keys[n] for n in records])
+        rows = Rows.merge([rows, Rows({}, cells.integers(bad))])
+        return replace(rows, record=cells.integers(records))
+
     def decode(self) -> Faults:
         """Fill `rows` and `deletes`, and return the faults by record."""
         first = self.parts[0]
         records = first.records
         if len(self.parts) > 1:
             records = reduce(iadd, (part.records for part in self.parts), [])
-        faults: Faults = {}
-        if not any(part.keys for part in self.parts):
-            self.rows, faults = first.decoder.decode(records)
+        if any(part.keys for part in self.parts) and None in records:
+            rows, deletes, faults = self._decode_with_tombstones(records)
         else:
-            keys = [*chain(*(part.keys or [None] * len(part.records) for part in self.parts))]
-            living = [n for n, record in enumerate(records) if record is not None]
-            gone = [n for n, record in enumerate(records) if record is None]
-            rows, bad = first.decoder.decode([records[n] for n in living])
-            self.rows = replace(rows, record=cells.integers(living).take(rows.record))
-            faults = {living[n]: fault for n, fault in bad.items()}
-            # A key that cannot be read stays as a delete without fields: only a sink that deletes
-            # minds.
-            assert first.key_decoder
-            rows, bad = first.key_decoder.decode([keys[n] for n in gone])
-            rows = Rows.merge([rows, Rows({}, cells.integers(bad))])
-            self.deletes = self._with_extras(replace(rows, record=cells.integers(gone)))
+            rows, deletes, faults = _changes(first.decoder, records)
         if first.extras:
             spoiled = {n: fault for n, fault in self.extras[1].items() if records[n] is not None}
-            self.rows = self._with_extras(self.rows)
-            self.rows = self.rows.filter(
-                pc.invert(pc.is_in(self.rows.record, cells.integers(spoiled)))
+            intact = (
+                each.filter(pc.invert(pc.is_in(each.record, cells.integers(spoiled))))
+                for each in (rows, deletes)
             )
+            rows, deletes = map(self._with_extras, intact)
             faults |= spoiled
+        self.rows, self.deletes = rows, deletes
         return faults
+
+    def _decode_with_tombstones(self, records: Sequence[Any]) -> Changes:
+        """A key that cannot be read gives a delete without fields, which only some sinks mind."""
+        living = [n for n, record in enumerate(records) if record is not None]
+        *parts, bad = _changes(self.parts[0].decoder, [records[n] for n in living])
+        numbers = cells.integers(living)
+        rows, deletes = (replace(each, record=numbers.take(each.record)) for each in parts)
+        tombstones = self._keys_of([n for n, record in enumerate(records) if record is None])
+        faults = {living[n]: fault for n, fault in bad.items()}
+        return Changes(rows, Rows.merge([deletes, tombstones]), faults)
 
     def _with_extras(self, rows: Rows) -> Rows:
         extras = {name: column.take(rows.record) for name, column in self.extras[0].items()}
         return replace(rows, columns={**rows.columns, **extras})
+
+
+def _changes(decoder: Decoder, records: Sequence[Any]) -> Changes:
+    if isinstance(decoder, ChangeDecoder):
+        return decoder.decode_changes(records)
+    rows, faults = decoder.decode(records)
+    return Changes(rows, NO_ROWS, faults)
 
 
 @dataclass(frozen=True)
@@ -166,8 +190,15 @@ class Batch:
         ]
         return replace(self, letters=[*self.letters, *letters], dead=self.dead | set(faults))
 
-    def _letter(self, stage: str, record: int, suffix: str, fault: Fault, replay: object) -> Letter:
+    def _letter(
+        self, stage: str, record: int, suffix: str, fault: Fault, replay: dict[str, Any]
+    ) -> Letter:
         messages, index = self.origin.locate(record)
+        if messages.topic:
+            replay = replay | {"topic": messages.topic}
+        if messages.keys and messages.keys[index] is not None:
+            (key,) = _freeze(self.origin.keys, cells.integers([record]))
+            replay = replay | {"key": key}
         offset, data = messages.offsets[index], messages.records[index]
         ordinal = self.origin.first_ordinal + index - bisect_left(messages.offsets, offset)
         if data is None and messages.keys and messages.key_decoder:
@@ -248,8 +279,12 @@ def group(parcels: Sequence[Parcel]) -> list[list[Parcel]]:
 
     def traits(parcel: Parcel) -> object:
         each = parcel.messages
-        return each.decoder, each.key_decoder, each.sinks, each.entry, [*each.extras], parcel.sinks
+        decoders = each.decoder, each.key_decoder
+        return decoders, each.topic, each.sinks, each.entry, [*each.extras], parcel.sinks
 
+    if all(parcel.messages.topic and not parcel.messages.sinks for parcel in parcels):
+        # Topics have no order among themselves, so each one's records can be brought together.
+        parcels = sorted(parcels, key=lambda parcel: parcel.messages.topic or "")
     runs: list[list[Parcel]] = []
     for parcel in parcels:
         alone = not runs or parcel.messages.piece or runs[-1][0].messages.piece

@@ -91,7 +91,7 @@ class Delivery:
     async def _launch(self, tasks: asyncio.TaskGroup, ahead: Flight | None) -> Flight | None:
         """Start on the next batch. Returns once there is room for one more."""
         (batch,), size = await self.channel.take()
-        if not self.sink.delete_key:
+        if not self.sink.applies_deletes:
             batch = replace(batch, deletes=NO_ROWS)
         may_overlap = (
             self.sink.overlaps

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from ..config.types import ColumnType
 
@@ -54,6 +54,23 @@ class Decoder(Protocol):
         """A record as a dead letter shows it."""
 
 
+class Changes(NamedTuple):
+    rows: "Rows"
+    deletes: "Rows"
+    """Each holds its key's fields, or `EVERY_ROW`."""
+    faults: "Faults"
+
+
+@runtime_checkable
+class ChangeDecoder(Decoder, Protocol):
+    def decode_changes(self, records: Sequence[Any]) -> Changes:
+        """In place of `decode`, for change events. A record may also give nothing at all."""
+
+
+Label = Literal["topic", "key"]
+"""What a sink may want to know of a record beyond its value."""
+
+
 class Extra(NamedTuple):
     """A field that the trigger adds to each record, such as a header."""
 
@@ -80,8 +97,10 @@ class Messages:
     """The numbers for `place`, where they are not the offsets."""
     extras: Mapping[str, Extra] = field(default_factory=dict)
     keys: Sequence[Any] | None = None
-    """Needed where there are tombstones."""
+    """Needed where there are tombstones, or a sink wants them."""
     key_decoder: Decoder | None = None
+    topic: str | None = None
+    """Set only if a sink wants it, as records of two topics then cannot share a batch."""
     piece: Literal["more", "last"] | None = None
     """Set on all the parts of an input that commits in one piece."""
     sinks: frozenset[str] | None = None

@@ -68,6 +68,7 @@ class Plan:
         self.sinks = {n.name: n.plugin for n in walk(self.nodes) if isinstance(n.plugin, Sink)}
         self.replacing_sinks = frozenset(name for name, sink in self.sinks.items() if sink.replaces)
         self.whole_sinks = self.replacing_sinks
+        self.labels = frozenset(label for sink in self.sinks.values() for label in sink.labels)
         self.downstream: dict[str, frozenset[str]] = {}
         """The sinks that each stage feeds."""
         self._check_triggers()
@@ -96,6 +97,8 @@ class Plan:
             )
             if isinstance(plugin, Source) and not plugin.id:
                 name = f"{plugin.type}-source"
+            if isinstance(plugin, Sink):
+                plugin = self._suited(plugin, here)
             node = Node(name, plugin, here)
             if isinstance(plugin, Fork):
                 for number, (condition, stages) in enumerate(plugin.forks()):
@@ -106,6 +109,20 @@ class Plan:
                     node.branches.append(gate + self._grow(stages, (*inside, "pipeline")))
             nodes.append(node)
         return nodes
+
+    def _suited(self, sink: Sink, location: Location) -> Sink:
+        """The sink as these triggers need it."""
+        has_source = isinstance(self.flow.pipeline[0], Source)
+        if not has_source and any(each.gives_changes for each in self.triggers):
+            try:
+                sink = sink.for_changes()
+            except ValueError as error:
+                raise PlanError(str(error), location) from None
+        if sink.labels and (has_source or not all(each.gives_labels for each in self.triggers)):
+            wanted = " and ".join(sorted(sink.labels, reverse=True))
+            reason = f"this sink needs each record's {wanted}, which only a kafka trigger gives"
+            raise PlanError(reason, location)
+        return sink
 
     def _check_triggers(self) -> None:
         if not self.flow.triggers and not self.source:

@@ -23,6 +23,8 @@ PLAIN_NUMBER = r"0|-?[1-9][0-9]*|-?(?:0|[1-9][0-9]*)\.[0-9]+"
 POINT_OR_THOUSANDS = r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}"
 SOLE_KEY = ""
 """The column of a deleted key that is a bare value: it fills a sink's one key column."""
+EVERY_ROW = "\0every row"
+"""The column that has a value in a delete which empties its table."""
 
 _KIND_BY_FIRST_BYTE = {b'"': TEXT, b"t": BOOLEAN, b"f": BOOLEAN, b"{": JSON, b"[": JSON}
 

@@ -144,6 +144,7 @@ class TriggerFeed:
         self._sent: dict[str, int] = {}
         self._holding = False
         self.sinks = frozenset(session.deliveries)
+        self.labels = session.plan.labels
         has_source = session.plan.source is not None  # then it is the source that is read whole
         self.whole_sinks = frozenset() if has_source else session.plan.whole_sinks
         self.replacing_sinks = frozenset() if has_source else session.plan.replacing_sinks

@@ -203,6 +203,19 @@ def _add_positions(commands: Any) -> None:
         command.add_argument("--sink", help="only this sink")
 
 
+def _add_connections(commands: Any) -> None:
+    default = _in_project("connections:list_connections")
+    group = _add_command(commands, "connections", default, "list and test connections")
+    group.set_defaults(json=False)
+    actions = group.add_subparsers(metavar="ACTION")
+    listing = _add_command(actions, "list", default, "those in headrace.yaml, without secrets")
+    trial = _in_project("connections:test_connections")
+    test = _add_command(actions, "test", trial, "connect and log in, and say which step fails")
+    test.add_argument("name", nargs="*", help="names or URLs; default: all")
+    for command in (listing, test):
+        command.add_argument("--json", action="store_true", help="JSON Lines")
+
+
 def _add_preview(commands: Any) -> None:
     preview = _add_command(commands, "preview", _preview, "show how a file would be read")
     preview.add_argument("file", type=Path)
@@ -240,6 +253,7 @@ def build_parser() -> Parser:
     init.add_argument("folder", nargs="?", type=Path)
     _add_command(commands, "schema", _schema, "print the JSON Schema of a flow, for editors")
     _add_preview(commands)
+    _add_connections(commands)
     _add_executions(commands)
     _add_schedules(commands)
     _add_dead_letters(commands)

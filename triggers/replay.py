@@ -14,8 +14,8 @@ from ..config.types import ColumnType
 from ..engine import cells
 from ..engine.contracts import Context, Reader, Source, Trigger
 from ..engine.inbox_reader import read_inbox
-from ..engine.messages import Decoder, Extra, Messages, Position
-from ..engine.rows import Column, Faults, Rows
+from ..engine.messages import Changes, Decoder, Extra, Messages, Position
+from ..engine.rows import NO_ROWS, Column, Faults, Rows
 from ..formats.json import JsonDecoder
 from ..formats.options import ReadOptions, Unreadable
 from ..formats.reader import read_document, unpack
@@ -38,6 +38,14 @@ class _Thawing:
     columns: tuple[tuple[str, ColumnType], ...]
     header: bool
 
+    @classmethod
+    def of(cls, fields: Fields, styles: Mapping[str, Any], header: bool) -> "_Thawing":
+        columns = (
+            (name, replace(_type_of(kind), style=types.Style(*styles.get(name, ()))))
+            for name, kind, _ in fields
+        )
+        return cls(tuple(columns), header)
+
     @property
     def recipe(self) -> Mapping[str, str]:
         return JsonDecoder().recipe
@@ -51,6 +59,11 @@ class _Thawing:
 
     def raw(self, record: tuple[Fields, bytes]) -> bytes:
         return record[1]
+
+
+class _ThawingDeletes(_Thawing):
+    def decode_changes(self, records: Sequence[Any]) -> Changes:
+        return Changes(NO_ROWS, *self.decode(records))
 
 
 class ReplayTrigger(Trigger):
@@ -73,12 +86,8 @@ def _unpack(
     for offset, event in enumerate(events, start):
         letter = orjson.loads(event.metadata or b"")
         fields: Fields = letter["row"]
-        styles = letter.get("styles", {})
-        columns = tuple(
-            (name, replace(_type_of(kind), style=types.Style(*styles.get(name, ()))))
-            for name, kind, _ in fields
-        )
-        thawing = _Thawing(columns, letter.get("header", False))
+        thawing = _Thawing.of(fields, letter.get("styles", {}), letter.get("header", False))
+        key: Fields = letter.get("key", [])
         messages = Messages(
             stream,
             Position(offset),
@@ -89,11 +98,14 @@ def _unpack(
             len(event.body),
             letter["place"],
             numbers=[],
+            keys=[(key, event.body)] if key else None,
+            key_decoder=_Thawing.of(key, {}, header=False) if key else None,
+            topic=letter.get("topic"),
             sinks=frozenset(letter["sinks"]),
             entry=letter["entry"],
         )
         if letter.get("delete"):
-            yield replace(messages, records=[None], keys=messages.records, key_decoder=thawing)
+            yield replace(messages, decoder=_ThawingDeletes(thawing.columns, thawing.header))
         elif recipe := letter.get("recipe"):
             extras = {name: _thaw_extra(kind, value) for name, kind, value in fields}
             undecoded = replace(messages, records=[event.body], extras=extras)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ...config.model import refuse
 from ...config.plugins import Plugin
-from ..messages import Position
+from ..messages import Label, Position
 from .context import Context
 
 if TYPE_CHECKING:
@@ -136,8 +136,22 @@ class Sink(Plugin):
 
     @property
     def delete_key(self) -> Sequence[str]:
-        """The fields by which it deletes. Without any, tombstones are filtered."""
+        """The fields by which it deletes, as far as the flow names them."""
         return ()
+
+    @property
+    def applies_deletes(self) -> bool:
+        """Otherwise they are filtered."""
+        return bool(self.delete_key)
+
+    @property
+    def labels(self) -> frozenset[Label]:
+        """What it reads from the `Origin` that its writer is told to `expect`."""
+        return frozenset()
+
+    def for_changes(self) -> Self:
+        """Itself, with the defaults that suit change events. `ValueError` says why it cannot be."""
+        return self
 
     @property
     def order_matters(self) -> bool:

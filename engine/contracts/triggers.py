@@ -9,7 +9,7 @@ from ...config.expressions import from_json
 from ...config.flow import Flow
 from ...config.model import Labels, Value
 from ...config.plugins import AnyCondition, Plugin
-from ..messages import Messages, Position
+from ..messages import Label, Messages, Position
 from .context import Context
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class Feed(Protocol):
     whole_sinks: frozenset[str]
     """The sinks that need an input whole: they replace, or follow SQL over all of it."""
     replacing_sinks: frozenset[str]
+    labels: frozenset[Label]
+    """What the sinks want `Messages` to say of their records."""
 
     def positions(self) -> Mapping[str, Mapping[str, Position]]:
         """What each sink has committed, by sink and stream."""
@@ -137,6 +139,16 @@ class Trigger(Plugin):
     @property
     def commits_whole(self) -> bool:
         """The flow asks for each of its inputs to commit in one piece."""
+        return False
+
+    @property
+    def gives_changes(self) -> bool:
+        """Its records are a database's change events, in which an absent field is unchanged."""
+        return False
+
+    @property
+    def gives_labels(self) -> bool:
+        """Its records have topics and keys."""
         return False
 
     @property

@@ -14,7 +14,7 @@ from ...config.errors import Halt, Outage
 from ...state import positions, retention, runs
 from ...state.runs import NewRun
 from ..contracts import Context, Reader, Trigger
-from ..messages import Messages, Position, lineage
+from ..messages import Label, Messages, Position, lineage
 from ..persistence import ACKNOWLEDGE_SECONDS, LAST_RETRY_SECONDS, persist
 from ..status import Status
 from ..threads import in_thread, to_the_end
@@ -58,6 +58,7 @@ class RunFeed:
 
     sinks = frozenset({SINK})
     whole_sinks = replacing_sinks = frozenset[str]()
+    labels = frozenset[Label]()
 
     def __init__(
         self, starter: Starter, trigger: Trigger, claimants: dict[str, str], status: Status

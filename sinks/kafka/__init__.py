@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ...config.connection import KafkaConnection
+from ...config.kafka import KafkaConnection
 from ...config.model import Duration, Texts, refuse
 from ...connections.kafka.properties import TOPIC_NAME, Compression
 from ...engine.contracts import Context, Sink, Writer

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from ...config.connection import KafkaConnection
+from ...config.kafka import KafkaConnection
 from ...config.model import Duration, Texts, Value, refuse, templates_in
 from ...connections.kafka.properties import (
     OF_CONSUMER,

@@ -14,9 +14,9 @@ from pydantic import (
     model_validator,
 )
 
-from ...config.connection import KafkaConnection
 from ...config.flow import Flow
-from ...config.model import Duration, Model, Texts, refuse
+from ...config.model import Duration, Model, Texts
+from ...connections.kafka.options import RecordOptions
 from ...connections.kafka.properties import (
     OF_CONSUMER,
     RESET,
@@ -29,8 +29,6 @@ from ...engine.contracts import Context, Occasion, Reader, Trigger
 from ...engine.messages import Messages, Position
 from ...formats.options import ReadOptions
 from ...state.files import Files
-
-SELECTORS = ("key", "keyBytes", "topic", "partition", "offset", "time", "headers")
 
 
 class GroupStart(Model):
@@ -58,14 +56,12 @@ def parse_start(value: Any) -> Start:
     )
 
 
-class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
+class KafkaTrigger(Trigger, RecordOptions, JavaProperties):
     """Reads the committed records of Kafka topics."""
 
     older_keys = {"topicPattern": "pattern", "groupId": "group", "since": "start"}
     exclusive = False
 
-    connection: KafkaConnection
-    """A name from `headrace.yaml`, or a URL."""
     topic: Texts = []
     """One topic or several."""
     pattern: str | None = None
@@ -78,9 +74,6 @@ class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
     `{group: name}`. Partitions and topics that come later are read whole."""
     on_gap: Literal["stop", "earliest", "latest"] = "stop"
     """What to do when a topic was recreated, or records were deleted before they were read."""
-    metadata: dict[str, str] = {}
-    """Fields to add, each from `key`, `keyBytes`, `topic`, `partition`, `offset`, `time`,
-    `headers` or `header.<name>`."""
     session_timeout: Duration = 10
     """How long the group waits for a silent member before it gives its partitions to others."""
     key_deserializer: Serde = "STRING"
@@ -113,14 +106,15 @@ class KafkaTrigger(Trigger, ReadOptions, JavaProperties):
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_topics(self.topic, self.pattern, "pattern")
-        for name, selector in self.metadata.items():
-            if selector not in SELECTORS and not selector.startswith("header."):
-                refuse(f"expected one of: {', '.join(SELECTORS)}, header.<name>", "metadata", name)
         return self
 
     @property
     def topic_pattern(self) -> str:
         return f"^(?:{self.pattern or '|'.join(map(re.escape, self.topic))})$"
+
+    @property
+    def gives_labels(self) -> bool:
+        return True
 
     def objection(self, flow: Flow) -> tuple[str, str] | None:
         if flow.tasks and (key := self._first_given(*ReadOptions.model_fields, "metadata")):

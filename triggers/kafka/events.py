@@ -1,6 +1,6 @@
 """Kafka's records as the events of a flow of tasks: a run for each."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from itertools import pairwise
 
 from ...config.expressions import from_json, to_json
@@ -8,16 +8,15 @@ from ...connections.kafka.cluster import Fetched
 from ...connections.kafka.records import unpack
 from ...connections.kafka.serdes import read_record
 from ...engine.contracts import Occasion
-from ...engine.messages import Messages, Position
+from ...engine.messages import Label, Messages, Position
 from ...formats.json import JsonDecoder
-from . import KafkaTrigger
 
 RUNS_AT_ONCE = 500
 """A full queue of runs holds the reader back between these lots."""
 
 
 async def events_of(
-    trigger: KafkaTrigger, stream: str, fetched: Fetched, start: int, stop: float
+    stream: str, fetched: Fetched, start: int, stop: float, labels: Collection[Label]
 ) -> AsyncIterator[Messages]:
     for part in unpack(fetched, start, stop, keep_records=True):
         records = [(*fetched.partition, each) for each in part.records]

@@ -7,11 +7,11 @@ from contextlib import aclosing, suppress
 
 from ...config.errors import HeadraceError, Outage
 from ...connections.kafka.cluster import FETCH_BYTES, LATEST, Cluster, Fetched, Partition, Topic
+from ...connections.kafka.decoding import Decoding
 from ...connections.kafka.group import HANDOVER_SECONDS, Membership
 from ...engine.contracts import Context, Feed
 from . import KafkaTrigger
 from .events import events_of
-from .messages import messages_of
 from .starts import Claimer, all_partitions, find_topics, stream_name
 
 REST_SECONDS = 0.005
@@ -31,7 +31,7 @@ class KafkaReader:
         self._trigger, self._context, self._status = trigger, context, context.status
         self._group = trigger.group or f"headrace-{context.flow.name}"
         self._start = trigger.start
-        self._unpack = events_of if context.flow.tasks else messages_of
+        self._unpack = events_of if context.flow.tasks else Decoding(trigger).messages_of
         self._membership: Membership | None = None
         self._reporting: asyncio.Task[None] | None = None
         self._streams: dict[Partition, str] = {}
@@ -139,7 +139,7 @@ class KafkaReader:
             for each in fetched:
                 partition = each.partition
                 stream, start, stop = self._streams[partition], offsets[partition], stops[partition]
-                async for messages in self._unpack(self._trigger, stream, each, start, stop):
+                async for messages in self._unpack(stream, each, start, stop, feed.labels):
                     await feed.send(messages)
                     # To the back of the queue: only the first is sure to get a large batch.
                     del offsets[partition]

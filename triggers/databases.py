@@ -38,7 +38,7 @@ NOT_IN_TRANSACTION = (
 )
 
 
-class QueryTrigger(Trigger, QueryKeys):
+class MySqlTrigger(Trigger, QueryKeys):
     """Polls MySQL or MariaDB, and starts a run when the query gives rows."""
 
     fetch_type: Literal["FETCH", "FETCH_ONE", "STORE"] = "FETCH"
@@ -85,7 +85,7 @@ class QueryTrigger(Trigger, QueryKeys):
 
 
 class _Poller:
-    def __init__(self, trigger: QueryTrigger, context: Context) -> None:
+    def __init__(self, trigger: MySqlTrigger, context: Context) -> None:
         assert context.starter
         self._trigger, self._context, self._starter = trigger, context, context.starter
         self._stream = f"query:{trigger.name}"
