@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from postgres_database import PostgresDatabase
 
 import probe
 import servers
@@ -60,6 +61,13 @@ def mysql():
 def db(request):
     """An empty database, on MySQL and then on MariaDB."""
     with Database(running(request.param)) as database:
+        yield database
+
+
+@pytest.fixture
+def postgres():
+    """An empty database on PostgreSQL."""
+    with PostgresDatabase(running("POSTGRES_URL")) as database:
         yield database
 
 
@@ -120,6 +128,12 @@ def own_mysql(scratch_server):
 @pytest.fixture(params=["MYSQL_URL", "MARIADB_URL"], ids=["mysql", "mariadb"])
 def own_db(request, scratch_server):
     with Database(scratch_server(request.param)) as database:
+        yield database
+
+
+@pytest.fixture
+def own_postgres(scratch_server):
+    with PostgresDatabase(scratch_server("POSTGRES_URL")) as database:
         yield database
 
 

@@ -1,12 +1,15 @@
-"""MySQL and MariaDB, for tests."""
+"""MySQL, MariaDB and PostgreSQL, for tests."""
 
 import os
+import signal
 from pathlib import Path
 
-from programs import run, unpack_debian
+from programs import SetupError, run, unpack_debian
 from server import PROGRAMS, Server, greets, install_from_conda, with_libraries
 
 MYSQL_PACKAGE = "mysql-server=9.6"
+POSTGRES_PACKAGES = ["^postgresql-(client-)?[0-9]+$", "libnss-wrapper"]  # the release has one
+NOBODY = 65534
 
 
 class MySql(Server):
@@ -89,3 +92,77 @@ class MariaDb(MySql):
         run(["env", f"LD_LIBRARY_PATH={self.environment()['LD_LIBRARY_PATH']}",
              self.prefix / "usr/bin/mariadb-install-db", "--no-defaults", "--skip-test-db",
              "--skip-name-resolve", f"--basedir={self.prefix}/usr", *options])  # fmt: skip
+
+
+class Postgres(Server):
+    """For the superuser `admin`. It refuses to run as root, who therefore runs it as `nobody`."""
+
+    prefix = PROGRAMS / "postgres"
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://admin:{self.password}@127.0.0.1:{self.port}/postgres"
+
+    def install(self) -> None:
+        if not self.prefix.exists():
+            unpack_debian(self.prefix, POSTGRES_PACKAGES)
+
+    def environment(self) -> dict[str, str]:
+        return with_libraries(self.prefix)
+
+    def program(self, name: str) -> list[str | Path]:
+        path = max(self.prefix.glob(f"usr/lib/postgresql/*/bin/{name}"))
+        if os.geteuid():
+            return [path]
+        return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", path]
+
+    def initialize(self) -> None:
+        self.make_certificates()
+        (self.folder / "password").write_text(self.password)
+        # initdb looks its user up, and a container's may be in no list.
+        user = os.geteuid() or NOBODY
+        (self.folder / "passwd").write_text(f"postgres:x:{user}:{user}::/:/bin/sh\n")
+        if os.geteuid() == 0:
+            for path in [self.folder, *self.folder.iterdir()]:
+                os.chown(path, NOBODY, NOBODY)
+        run(["env", f"LD_LIBRARY_PATH={self.environment()['LD_LIBRARY_PATH']}",
+             f"LD_PRELOAD={next(self.prefix.glob('usr/lib/*/libnss_wrapper.so'))}",
+             f"NSS_WRAPPER_PASSWD={self.folder}/passwd", "NSS_WRAPPER_GROUP=/etc/group",
+             *self.program("initdb"), "--no-sync", "--encoding=UTF8", "--locale=C.UTF-8",
+             "--auth=scram-sha-256", "--username=admin", f"--pwfile={self.folder}/password",
+             self.folder / "data"], self.folder)  # fmt: skip
+
+    def prepare(self) -> list[str | Path]:
+        if not (self.folder / "data").exists():
+            self.initialize()
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "ssl": "on",
+            "ssl_ca_file": self.folder / "ca.pem",
+            "ssl_cert_file": self.folder / "server.pem",
+            "ssl_key_file": self.folder / "server.key",
+            "wal_level": "logical",
+            "max_connections": 200,
+            "shared_buffers": "32MB" if self.scratch else "1GB",
+            "max_wal_size": "256MB" if self.scratch else "2GB",
+            "dynamic_shared_memory_type": "mmap",  # a container's /dev/shm is small
+        }
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        return [*self.program("postgres"), "-D", self.folder / "data", *options]
+
+    def ready(self) -> bool:
+        try:
+            run(["env", f"LD_LIBRARY_PATH={self.environment()['LD_LIBRARY_PATH']}",
+                 *self.program("pg_isready"), "-d", self.url])  # fmt: skip
+        except SetupError:
+            return False
+        return True
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        """Its SIGTERM waits for clients, and SIGKILL would leave its children running.
+
+        SIGQUIT is its own crash: every process ends at once, and the next start recovers.
+        """
+        super().stop(signal.SIGQUIT if how == signal.SIGKILL else signal.SIGINT)

@@ -11,7 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from brokers import Kafka, Mosquitto
-from databases import MariaDb, MySql
+from databases import MariaDb, MySql, Postgres
 from file_servers import OpenSsh, SeaweedFs
 from programs import SetupError, run
 from server import HOME, PROGRAMS, Server, free_port
@@ -24,6 +24,7 @@ def servers() -> dict[str, Server]:
     return {
         "MYSQL_URL": MySql("mysql"),
         "MARIADB_URL": MariaDb("mariadb"),
+        "POSTGRES_URL": Postgres("postgres"),
         "KAFKA_URL": Kafka("kafka"),
         "MQTT_URL": Mosquitto("mosquitto"),
         "SFTP_URL": OpenSsh("openssh"),
@@ -45,10 +46,10 @@ def start_all() -> None:
 
 def stop_all() -> None:
     """Also end and remove the scratch servers that interrupted tests left behind."""
-    shared = {server.name for server in servers().values()}
+    shared = {server.name: server for server in servers().values()}
     found = [Server(saved.parent.name) for saved in HOME.glob("*/settings.json")]
     with ThreadPoolExecutor() as pool:
-        list(pool.map(Server.stop, [server for server in found if server.name in shared]))
+        list(pool.map(lambda server: server.stop(), shared.values()))
     for server in found:
         if server.name not in shared:
             server.stop(signal.SIGKILL)
