@@ -1,0 +1,42 @@
+"""How a flow says what its records are wrapped in."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from ...config.model import Model, refuse
+
+UNAVAILABLE = "__debezium_unavailable_value"
+
+
+class EnvelopeOptions(Model):
+    envelope: Literal["connect", "debezium", "none"] | None = None
+    """`connect` for Kafka Connect's `{"schema", "payload"}`, `debezium` for change events. With
+    `none`, records that look like either are taken as they are."""
+    history: bool = False
+    """Give each change event as a row, with `_op` and `_source`, in place of applying it."""
+    values_as_sent: bool = False
+    """Take change events that do not name their types, as in JSON without schemas. A decimal is
+    then base64 and a date a number, unless `columns` declares them."""
+    truncates: Literal["apply", "ignore"] | None = None
+    """By default a truncate is applied if its topic has one partition and is named for its table,
+    and is a dead letter otherwise."""
+    unavailable_value: str = Field(UNAVAILABLE, min_length=1)
+    """The connector's `unavailable.value.placeholder`."""
+
+    @model_validator(mode="after")
+    def _check_envelope(self) -> Self:
+        for name in ("history", "values_as_sent", "truncates"):
+            if getattr(self, name) and self.envelope != "debezium":
+                refuse(f"{to_camel(name)} needs envelope: debezium", to_camel(name))
+        return self
+
+    @property
+    def applies_changes(self) -> bool:
+        return self.envelope == "debezium" and not self.history
+
+    def for_query(self) -> Self:
+        """A query sees what the topic holds: every event, and any envelope that is not declared."""
+        shown = {"envelope": self.envelope or "none", "history": self.envelope == "debezium"}
+        return self.model_copy(update=shown)
