@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from itertools import chain
-from operator import iadd
+from operator import attrgetter, iadd
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -39,6 +40,8 @@ Values = Sequence[msgspec.Raw]
 class JsonDecoder:
     untyped: bool = False
     """The strings came from a form, and may spell numbers."""
+    wanted: frozenset[str] | None = None
+    """The only fields to give, in lower case. The same records are bad whichever these are."""
 
     @property
     def recipe(self) -> Mapping[str, str]:
@@ -48,7 +51,8 @@ class JsonDecoder:
         return record
 
     def decode(self, records: Sequence[bytes]) -> tuple[Rows, Faults]:
-        names, values, faults = _fields(records)
+        wanted = self.wanted if self.wanted is None or _is_utf8(records) else None
+        names, values, faults = _fields(records, wanted)
         columns = {}
         for number, name in enumerate(names):
             own = values.take(pa.arange(number, len(values), len(names)))
@@ -57,6 +61,10 @@ class JsonDecoder:
                 column = replace(column, type=UNTYPED)
             columns[name] = column
         return Rows.of(_in_written_order(columns, records), len(records)).without(faults), faults
+
+
+def _is_utf8(records: Sequence[bytes]) -> bool:
+    return not cells.decode_utf8(pa.array([b" ".join(records)], pa.binary()))[1]
 
 
 def _in_written_order(columns: dict[str, Column], records: Sequence[bytes]) -> dict[str, Column]:
@@ -71,7 +79,9 @@ def _in_written_order(columns: dict[str, Column], records: Sequence[bytes]) -> d
     return {name: columns[name] for name in order if name in columns}
 
 
-def _fields(records: Sequence[bytes]) -> tuple[tuple[str, ...], pa.Array, Faults]:
+def _fields(
+    records: Sequence[bytes], wanted: frozenset[str] | None
+) -> tuple[tuple[str, ...], pa.Array, Faults]:
     """The names of the fields, and a cell for each field of each record in turn, undecoded.
 
     A struct is twice as fast as a dict, but needs the names first. They are guessed from a
@@ -79,10 +89,9 @@ def _fields(records: Sequence[bytes]) -> tuple[tuple[str, ...], pa.Array, Faults
     """
     sampled = _field_names(records[:: len(records) // 16 + 1], len(records))
     try:
-        return sampled, *_cut(records, sampled, guessed=True)
+        return _cut(records, sampled, wanted, guessed=True)
     except _ShortGuess:
-        names = _field_names(records, len(records))
-        return names, *_cut(records, names, guessed=False)
+        return _cut(records, _field_names(records, len(records)), wanted, guessed=False)
 
 
 class _ShortGuess(Exception):
@@ -90,9 +99,10 @@ class _ShortGuess(Exception):
 
 
 def _cut(
-    records: Sequence[bytes], names: tuple[str, ...], guessed: bool
-) -> tuple[pa.Array, Faults]:
-    read, empty = _reader(names), [ABSENT] * len(names)
+    records: Sequence[bytes], names: tuple[str, ...], wanted: frozenset[str] | None, guessed: bool
+) -> tuple[tuple[str, ...], pa.Array, Faults]:
+    kept = names if wanted is None else tuple(name for name in names if name.lower() in wanted)
+    read, empty = _reader(names, kept), [ABSENT] * len(kept)
     lots: list[bytes] = []
     faults: Faults = {}
     size = LOT_CELLS // (len(names) + 1) + 32
@@ -109,7 +119,7 @@ def _cut(
                 faults[first + len(rows)] = Fault(explain(lot[len(rows)]) or TOO_MANY_FIELDS)
                 rows.append(empty)
         lots.append(_lines(reduce(iadd, rows, []), lot))
-    return _cells(b"".join(lots)), faults
+    return kept, _cells(b"".join(lots)), faults
 
 
 def _lines(values: Values, records: Sequence[bytes]) -> bytes:
@@ -138,14 +148,16 @@ def _field_names(records: Sequence[bytes], batch_size: int) -> tuple[str, ...]:
 
 
 @lru_cache(64)
-def _reader(names: tuple[str, ...]) -> Callable[[Sequence[bytes]], Iterator[Values]]:
+def _reader(
+    names: tuple[str, ...], kept: tuple[str, ...]
+) -> Callable[[Sequence[bytes]], Iterator[Values]]:
     """What it returns can go on after a record that raises."""
     if re.search(r'["\\\x00-\x1f]', "".join(names)):  # msgspec's structs cannot have such names
 
         def values_of(record: bytes) -> Values:
             if len(fields := blank | as_object(record)) > len(blank):
                 raise msgspec.ValidationError("unknown field")
-            return list(fields.values())
+            return list(map(fields.__getitem__, kept))
 
         blank = dict.fromkeys(names, ABSENT)
         return partial(map, values_of)
@@ -153,7 +165,20 @@ def _reader(names: tuple[str, ...]) -> Callable[[Sequence[bytes]], Iterator[Valu
     fields = [(slot, msgspec.Raw, ABSENT) for slot in slots]
     struct = msgspec.defstruct("Record", fields, rename=slots, forbid_unknown_fields=True, gc=False)
     decode = msgspec.json.Decoder(struct).decode
-    return lambda records: map(msgspec.structs.astuple, map(decode, records))
+    pick = msgspec.structs.astuple
+    if kept != names:
+        pick = _picker([slot for slot, name in slots.items() if name in kept])
+    return lambda records: map(pick, map(decode, records))
+
+
+def _picker(slots: Sequence[str]) -> Callable[[Any], Values]:
+    """`attrgetter` gives a tuple only for two or more."""
+    if len(slots) > 1:
+        return attrgetter(*slots)
+    if slots:
+        get = attrgetter(*slots)
+        return lambda record: (get(record),)
+    return lambda _: ()
 
 
 def _cells(lines: bytes) -> pa.Array:
