@@ -25,8 +25,10 @@ YEAR_10000_MS = 253402300800000
 class Decoding:
     """For triggers and queries alike. It lasts as long as they do."""
 
-    def __init__(self, options: RecordOptions) -> None:
+    def __init__(self, options: RecordOptions, wanted: Collection[str] | None = None) -> None:
+        """Decoders may leave out the top-level fields that are not `wanted`."""
         self._options = options
+        self._wanted = None if wanted is None else frozenset(wanted)
 
     async def messages_of(
         self, stream: str, fetched: Fetched, start: int, stop: float, labels: Collection[Label] = ()

@@ -1,6 +1,6 @@
 """How a trigger or a query says what a topic's records are."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -17,6 +17,9 @@ class RecordOptions(ReadOptions):
     metadata: dict[str, str] = {}
     """Fields to add, each from `key`, `keyBytes`, `topic`, `partition`, `offset`, `time`,
     `headers` or `header.<name>`."""
+    envelope: Literal["connect", "debezium"] | None = None
+    """`connect` reads the `payload` of Kafka Connect's JSON by its `schema`. `debezium` reads
+    change events as upserts and deletes."""
 
     @model_validator(mode="after")
     def _check_metadata(self) -> Self:

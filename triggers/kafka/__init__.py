@@ -27,7 +27,6 @@ from ...connections.kafka.properties import (
 from ...connections.kafka.serdes import Serde
 from ...engine.contracts import Context, Occasion, Reader, Trigger
 from ...engine.messages import Messages, Position
-from ...formats.options import ReadOptions
 from ...state.files import Files
 
 
@@ -116,8 +115,13 @@ class KafkaTrigger(Trigger, RecordOptions, JavaProperties):
     def gives_labels(self) -> bool:
         return True
 
+    @property
+    def gives_changes(self) -> bool:
+        return self.envelope == "debezium"
+
     def objection(self, flow: Flow) -> tuple[str, str] | None:
-        if flow.tasks and (key := self._first_given(*ReadOptions.model_fields, "metadata")):
+        of_pipelines = (name for name in RecordOptions.model_fields if name != "connection")
+        if flow.tasks and (key := self._first_given(*of_pipelines)):
             hint = "a run gets the whole record, as valueDeserializer reads it"
             return key, f"'{key}' is for a flow that has 'pipeline'; {hint}"
         if flow.pipeline and (key := self._first_given("key_deserializer", "value_deserializer")):
