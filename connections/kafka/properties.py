@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, get_args
 
+from pydantic import ValidationInfo
+
 from ...config.expressions import as_text, from_json, is_template
 from ...config.model import Model, Printed, refuse
 
@@ -35,13 +37,10 @@ class JavaProperties(Model):
     """Kestra's way to name the brokers, in place of `connection`: `bootstrap.servers`."""
 
 
-def with_connection(data: Any, honoured: Honoured) -> Any:
+def with_connection(data: Any, honoured: Honoured, info: ValidationInfo | None = None) -> Any:
     """For a `before` validator: the keys, with the `connection` that their `properties` mean."""
     if not isinstance(data, dict):
         return data
-    for key in ("serdeProperties", "keyAvroSchema", "valueAvroSchema", "schemaRegistryVendor"):
-        if key in data:
-            refuse(f"'{key}' is for Avro and schema registries, which Headrace lacks", key)
     if isinstance(properties := data.get("properties"), str):
         if not properties.lstrip().startswith('{"') and is_template(properties):
             return data | {"connection": properties}  # both are checked once they are rendered
