@@ -1,13 +1,183 @@
 """Where a PostgreSQL server is, and how to log in to it."""
 
-from typing import Annotated
+import re
+import ssl
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
-from .connection import EXAMPLES, Connection
+from pydantic import Field, model_validator
+
+from .connection import EXAMPLES, Connection, _is_loopback
+from .errors import Halt
+from .expressions import Rendered
+from .model import Duration
 from .naming import named_or_given
+from .secrets import conceal
+
+JDBC_EXAMPLE = "jdbc:postgresql://host:5432/database"
+SSL_MODES = {
+    "disable": "off",
+    **dict.fromkeys(("allow", "prefer"), "prefer"),
+    "require": "unverified",
+    "verify-ca": "verifyCa",
+    "verify-full": "verify",
+}
+OUR_KEYS = {
+    **{key.lower(): key for key in ("tls", "caFile", "certFile", "keyFile", "keyPassword")},
+    **{key.lower(): key for key in ("username", "password", "options", "searchPath")},
+    **{key.lower(): key for key in ("applicationName", "connectTimeout", "targetSessionAttrs")},
+    "user": "username",
+    "sslrootcert": "caFile",
+    "sslcert": "certFile",
+    "sslkey": "keyFile",
+    "sslpassword": "keyPassword",
+    "currentschema": "searchPath",
+    "schema": "searchPath",
+    "targetservertype": "targetSessionAttrs",
+}
+"""From the parameters of libpq, the JDBC driver and Prisma, in lower case and without `_`."""
+SERVER_TYPES = {"master": "primary", "secondary": "standby", "preferSecondary": "prefer-standby"}
+WITHOUT_EFFECT = re.compile(
+    "keepalives.*|tcpkeepalive|sslsni|sslcompression|sslnegotiation|fallbackapplicationname"
+    "|rewritebatchedinserts|preparethreshold|preparedstatementcache.*|defaultrowfetchsize"
+    "|stringtype|logintimeout|assumeminserverversion|connectionlimit|pooltimeout"
+)
+"""They tune another driver."""
+ONLY_AS = {"clientencoding": "utf-?8", "gssencmode": "disable|prefer", "sockettimeout": "0"}
+"""They are accepted with the values that say what we do."""
 
 
 class PostgresServer(Connection):
-    """A `postgres://` URL, or these keys."""
+    """A `postgres://` URL, or these keys. libpq's parameters, such as `sslmode`, can follow the
+    URL. Nothing is read from `PG…` variables or from `~/.pgpass`."""
+
+    url: str = Field(repr=False)
+    """`postgres://user:password@host:port/database`, with one host or several."""
+    username: str | None = None
+    """Where it is not in the URL."""
+    password: str | None = Field(None, repr=False)
+    """Where it is not in the URL."""
+    tls: Literal["verify", "verifyCa", "unverified", "off"] | None = None
+    """`verify` checks the certificate and the host name, `verifyCa` the certificate alone.
+    The default is `verify` for another machine and when `caFile` is given, else `off`."""
+    key_password: str | None = Field(None, repr=False)
+    """Of the client certificate's key."""
+    ca: str | None = Field(None, repr=False)
+    """In place of `caFile`: its text."""
+    cert: str | None = Field(None, repr=False)
+    """In place of `certFile`: its text."""
+    key: str | None = Field(None, repr=False)
+    """In place of `keyFile`: its text."""
+    search_path: str | None = None
+    """The schemas in which a bare name is looked up, such as `sales, public`."""
+    options: str | None = None
+    """Sent to the server on connecting, such as `-c work_mem=64MB`."""
+    application_name: str = "headrace"
+    """What `pg_stat_activity` shows."""
+    connect_timeout: Duration = Field(10, gt=0)
+    """For each host."""
+    target_session_attrs: Literal[
+        "any", "primary", "standby", "prefer-standby", "read-write", "read-only"
+    ] = "any"
+    """Which of several hosts will do. A sink takes one that it can write to."""
+
+    @classmethod
+    def of(cls, url: str, context: Any = None) -> Self:
+        """From a JDBC URL, or one of ours. Raises `ValueError`."""
+        url = re.sub(r"(?i)^jdbc:", "", url.strip())
+        if not re.match(r"(?i)postgres(ql)?://", url):
+            raise ValueError(f"expected a URL such as {JDBC_EXAMPLE}")
+        return cls.model_validate(Rendered(url), context=context)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_url(cls, data: Any) -> Any:
+        data = {"url": data} if isinstance(data, str) else data
+        if not isinstance(data, dict) or not isinstance(url := data.get("url"), str):
+            return data
+        address, _, query = url.partition("?")
+        # With a bare ? in a password, its pieces must not reach a message.
+        if not query or "{{" in url or ("@" in query and not re.search(r"://.*/", address)):
+            return data
+        pairs = (pair.partition("=") for pair in query.split("&") if pair)
+        keys = _our_keys({unquote(name): unquote(value) for name, _, value in pairs}, data)
+        if keys.get("tls") == "prefer":
+            keys["tls"] = "off" if cls.model_construct(url=address).is_local else "unverified"
+        return {k: Rendered(v) for k, v in keys.items()} | data | {"url": Rendered(address)}
+
+    @model_validator(mode="after")
+    def _conceal(self) -> Self:
+        for secret in filter(None, (self.key_password, self.key)):
+            conceal(secret)
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self._is_well_formed() and all(_is_loopback(host) for host, _ in self.addresses)
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        implied = not self.is_local or self.ca_file or self.ca or self.cert_file or self.cert
+        mode = self.tls or ("verify" if implied else "off")
+        if mode == "off":
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file, cadata=self.ca)
+            if self.cert_file or self.cert:
+                self._load_certificate(context)
+        except (OSError, TypeError) as error:
+            raise Halt(f"cannot load the TLS files for {self}: {error}") from None
+        context.check_hostname = mode == "verify"
+        context.verify_mode = ssl.CERT_NONE if mode == "unverified" else ssl.CERT_REQUIRED
+        return context
+
+    def _load_certificate(self, context: ssl.SSLContext) -> None:
+        with TemporaryDirectory() as folder:  # `ssl` reads them only from files
+            files = {"cert": self.cert_file, "key": self.key_file}
+            for name, text in {"cert": self.cert, "key": self.key}.items():
+                if text:
+                    files[name] = path = Path(folder, name)
+                    path.write_text(text)
+            context.load_cert_chain(str(files["cert"]), files["key"], self.key_password or "")
+
+
+def tls_of(sslmode: str, has_ca: bool) -> str:
+    """As in libpq, `require` checks the certificate once there is an authority to check it by."""
+    mode = SSL_MODES.get(sslmode.lower().replace("_", "-"))
+    if mode is None:
+        raise ValueError(f"expected sslmode to be one of {', '.join(SSL_MODES)}")
+    return "verifyCa" if has_ca and mode in ("unverified", "prefer") else mode
+
+
+def _our_keys(parameters: dict[str, str], beside: dict[str, Any]) -> dict[str, str]:
+    keys, tls = {}, {}
+    for spelling, value in parameters.items():
+        name = spelling.lower().replace("_", "")
+        if name in OUR_KEYS:
+            keys[OUR_KEYS[name]] = value
+        elif name in ("ssl", "sslmode", "channelbinding"):
+            tls[name] = value.lower()
+        elif not WITHOUT_EFFECT.fullmatch(name) and not re.fullmatch(
+            ONLY_AS.get(name, "(?!)"), value, re.I
+        ):
+            raise ValueError(f"Headrace cannot honour the parameter '{spelling}'; leave it out")
+    if wanted := keys.get("targetSessionAttrs"):
+        keys["targetSessionAttrs"] = SERVER_TYPES.get(wanted, wanted)
+    if keys.get("connectTimeout") == "0":
+        del keys["connectTimeout"]
+    if keys.get("caFile") == "system":
+        del keys["caFile"]
+        tls["sslmode"] = "verify-full"
+    # The driver has no channel binding. A verified certificate proves the same of the server.
+    if tls.get("channelbinding") == "require":
+        tls["sslmode"] = "verify-full"
+    elif "ssl" in tls:
+        tls.setdefault("sslmode", "disable" if tls["ssl"] in ("false", "0") else "verify-full")
+    if "sslmode" in tls:
+        has_ca = "caFile" in keys or "caFile" in beside or "ca" in beside
+        keys.setdefault("tls", tls_of(tls["sslmode"], has_ca))
+    return keys
 
 
 PostgresConnection = Annotated[
