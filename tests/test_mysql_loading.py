@@ -6,9 +6,9 @@ import pytest
 
 from headrace.config.errors import HeadraceError
 from headrace.config.jdbc import Server
+from headrace.connections.databases.script import Statement
 from headrace.connections.mysql.loading import load
-from headrace.connections.mysql.script import Statement
-from headrace.connections.mysql.session import Session
+from headrace.connections.mysql.session import JdbcSession
 
 QUOTED = "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' "
 KEPT_AND_ALTERED = {
@@ -51,8 +51,8 @@ def send(db, tmp_path):
 
     async def run(sql, login):
         url = f"jdbc:mysql://127.0.0.1:{db.server.port}/{db.name}?user=%s&password=%s" % login
-        async with Session.opened(Server.of(url)) as session:
-            await load(session, Statement(sql, True), tmp_path / "in")
+        async with JdbcSession.opened(Server.of(url), read_only=False) as session:
+            await load(session, Statement(sql, session.dialect), tmp_path / "in")
 
     def send(content, clauses="", kind="DATA", duplicates="", login=("admin", db.server.password)):
         (tmp_path / "in").write_text(content)

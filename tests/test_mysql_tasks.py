@@ -13,8 +13,9 @@ import pytest
 
 from harness import eventually
 from headrace.config.errors import Invalid
+from headrace.config.expressions.sql_tokens import MYSQL
 from headrace.config.jdbc import Server
-from headrace.connections.mysql.script import only_reads
+from headrace.connections.databases.script import only_reads
 from headrace.formats import ion
 from headrace.service.project import Project
 
@@ -249,7 +250,7 @@ def test_what_cannot_work_is_refused_at_load(project, keys, message):
     ],
 )
 def test_only_a_certain_read_is_repeatable(sql, repeatable):
-    assert only_reads(sql) is repeatable
+    assert only_reads(sql, MYSQL) is repeatable
 
 
 # LOAD DATA

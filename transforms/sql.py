@@ -140,14 +140,13 @@ def _version(path: Path) -> object:
 async def _read(lookup: Lookup, warn: Callable[[str], None]) -> list[Rows]:
     if lookup.path:
         return await in_thread(list, _read_file(lookup.path, lookup))
-    from ..connections.mysql.client import identifier, withholding_values
-    from ..connections.mysql.results import read_query
+    from ..connections.databases.reading import read_query, select_all, withholding_values
 
     assert lookup.connection
-    sql = lookup.query or f"SELECT * FROM {identifier(lookup.table or '')}"
-    with withholding_values(warn):
+    sql = lookup.query or select_all(lookup.connection, lookup.table or "")
+    with withholding_values(lookup.connection, warn):
         async with aclosing(read_query(lookup.connection, sql)) as parts:
-            return [rows async for rows, _ in parts]
+            return [rows async for rows in parts]
 
 
 def _read_file(path: Path, options: ReadOptions) -> Iterator[Rows]:

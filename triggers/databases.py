@@ -1,4 +1,4 @@
-"""The `mysqlQuery` trigger: a query that is run again and again, and starts a run with its rows."""
+"""The query triggers: a query that is run again and again, and starts a run with its rows."""
 
 import asyncio
 import shutil
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -15,8 +15,10 @@ from ..config.errors import Failure, Halt, Outage
 from ..config.expressions import ExpressionError, from_json, template, to_json
 from ..config.flow import Flow
 from ..config.model import Duration, refuse
-from ..connections.mysql.query import QueryKeys
-from ..connections.mysql.script import Script, Statement, sample
+from ..connections.databases.keys import QueryKeys
+from ..connections.databases.script import Script, Statement, sample
+from ..connections.databases.session import Session, session_class
+from ..connections.mysql.query import MySqlKeys
 from ..engine.contracts import BadData, Context, Feed, Occasion, Reader, Trigger
 from ..engine.messages import Messages, Position
 from ..engine.threads import in_thread, to_the_end
@@ -25,22 +27,19 @@ from ..state import queue
 from ..state.files import Files, StoredFile
 from ..state.records import new_run_id
 
-if TYPE_CHECKING:
-    from ..connections.mysql.session import Session
-
 LANE_SECONDS = 0.25
 POLL_SECONDS = 600
 COMMIT_SECONDS = 15
-IN_TRANSACTION = frozenset({"UPDATE", "DELETE", "INSERT", "REPLACE", "WITH", "CALL", "SET"})
+IN_TRANSACTION = frozenset(
+    {"UPDATE", "DELETE", "INSERT", "REPLACE", "MERGE", "WITH", "CALL", "SET"}
+)
 NOT_IN_TRANSACTION = (
     "afterSQL must be able to roll back, or rows could be lost; "
     "use UPDATE, DELETE, INSERT, REPLACE or CALL"
 )
 
 
-class MySqlTrigger(Trigger, QueryKeys):
-    """Polls MySQL or MariaDB, and starts a run when the query gives rows."""
-
+class _QueryTrigger(Trigger, QueryKeys):
     fetch_type: Literal["FETCH", "FETCH_ONE", "STORE"] = "FETCH"
     """The run gets `trigger.rows`, the first as `trigger.row`, or a row file as `trigger.uri`."""
     interval: Duration = 60
@@ -52,7 +51,7 @@ class MySqlTrigger(Trigger, QueryKeys):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.require_one_statement("what follows the query belongs in afterSQL")
-        if any(each.verb not in IN_TRANSACTION for each in sample(self.after_sql or "")):
+        if not _can_roll_back(sample(self.after_sql or "", self.dialect)):
             refuse(NOT_IN_TRANSACTION, "afterSQL")
         if self.interval <= 0:
             refuse("expected a time above zero", "interval")
@@ -70,10 +69,8 @@ class MySqlTrigger(Trigger, QueryKeys):
 
     def objection(self, flow: Flow) -> tuple[str, str] | None:
         if flow.pipeline:
-            return (
-                "type",
-                "this trigger starts tasks; a pipeline takes a schedule and a mysql source",
-            )
+            advice = f"a pipeline takes a schedule and a {self.dialect.kind} source"
+            return "type", f"this trigger starts tasks; {advice}"
         return super().objection(flow)
 
     def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
@@ -84,8 +81,12 @@ class MySqlTrigger(Trigger, QueryKeys):
         yield _Poller(self, context)
 
 
+class MySqlTrigger(_QueryTrigger, MySqlKeys):
+    """Polls MySQL or MariaDB, and starts a run when the query gives rows."""
+
+
 class _Poller:
-    def __init__(self, trigger: MySqlTrigger, context: Context) -> None:
+    def __init__(self, trigger: _QueryTrigger, context: Context) -> None:
         assert context.starter
         self._trigger, self._context, self._starter = trigger, context, context.starter
         self._stream = f"query:{trigger.name}"
@@ -93,8 +94,6 @@ class _Poller:
         self._due = 0.0
 
     async def run(self, feed: Feed) -> None:
-        from ..connections.mysql.client import withholding_values
-
         trigger, status = self._trigger, self._context.status
         self._position = (await feed.claim({self._stream: Position(0)}))[self._stream]
         while True:
@@ -102,7 +101,7 @@ class _Poller:
             await self._wait_for_turn()
             started, limit = time.monotonic(), max(trigger.interval, POLL_SECONDS)
             try:
-                with withholding_values(status.warn):
+                with session_class(trigger.dialect).withholding_values(status.warn):
                     async with asyncio.timeout(limit):
                         await self._poll(feed)
             except TimeoutError:
@@ -126,19 +125,17 @@ class _Poller:
 
     async def _poll(self, feed: Feed) -> None:
         """The run is stored before afterSQL commits, so no row is lost."""
-        from ..connections.mysql.session import Session
-
         trigger = self._trigger
         main = await in_thread(self._script, trigger.sql)
         after = await in_thread(self._script, trigger.after_sql or "")
-        async with Session.opened(trigger.server) as session:
+        async with trigger.session() as session:
             if len(queries := await session.statements(main)) != 1:
                 raise Failure("sql: expected one statement")
             if marking := await session.statements(after):
-                await _require_undoable(session, marking)
-                # Its locks keep out a row that afterSQL would mark though the query never saw it.
-                await session.run("SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE")
-            await session.run("SET autocommit=0")
+                if not _can_roll_back(marking):
+                    raise Failure(NOT_IN_TRANSACTION)
+                await session.isolate(marking)
+            await session.begin()
             if occasion := await self._fetch(session, queries[0], marking):
                 await to_the_end(asyncio.create_task(self._finish(feed, session, occasion)))
 
@@ -147,9 +144,9 @@ class _Poller:
         return Script(template(source).pieces(variables), self._trigger.parameters)
 
     async def _fetch(
-        self, session: "Session", query: Statement, marking: list[Statement]
+        self, session: Session, query: Statement, marking: list[Statement]
     ) -> Occasion | None:
-        from ..connections.mysql.fetching import Fetch, RowFiles
+        from ..connections.databases.fetching import Fetch, RowFiles
         from ..formats.ion_rows import encode
 
         files, run_id = self._starter.executor.files, new_run_id()
@@ -175,24 +172,17 @@ class _Poller:
                 await in_thread(shutil.rmtree, files.folder / run_id, ignore_errors=True)
         return occasion
 
-    async def _finish(self, feed: Feed, session: "Session", occasion: Occasion) -> None:
+    async def _finish(self, feed: Feed, session: Session, occasion: Occasion) -> None:
         """A stop waits for this, since it would leave the rows for a second run."""
         start, end = self._position, Position(self._position.offset + 1)
         span = self._stream, start, end
         await feed.send(Messages(*span, JsonDecoder(), [occasion], [start.offset], 0, "poll "))
         self._position = end
-        await session.run("COMMIT", seconds=COMMIT_SECONDS)
+        await session.commit(COMMIT_SECONDS)
 
 
-async def _require_undoable(session: "Session", marking: list[Statement]) -> None:
-    for statement in marking:
-        if statement.verb not in IN_TRANSACTION:
-            raise Failure(NOT_IN_TRANSACTION)
-        if tables := await session.without_transactions(statement):
-            raise Failure(
-                f"the table {tables[0]} has no transactions, so afterSQL could mark rows that "
-                "no run gets; make it InnoDB"
-            )
+def _can_roll_back(marking: list[Statement]) -> bool:
+    return all(statement.verb in IN_TRANSACTION for statement in marking)
 
 
 def _is_busy(database: Connection, flow: str, lane: str) -> bool:

@@ -9,7 +9,7 @@ from ..errors import suggest
 from .errors import ExpressionError, MissingValue
 from .outline import AFTER_BACKSLASH, HOLE, RAW_HINT, Outline
 from .pieces import Piece, literal
-from .sql_tokens import DUCKDB, MYSQL, Dialect, Token, tokens
+from .sql_tokens import DUCKDB, ESCAPED, MYSQL, POSTGRES, Dialect, Token, tokens
 from .values import NUMBER, as_text, is_number
 
 BEFORE_NAME = {
@@ -24,6 +24,9 @@ NAME_LISTS = {"FROM", "INTO", "TABLE", "SET", "UPDATE"}
 CLAUSES = {*SORTING, *NAME_LISTS, "SELECT", "WHERE", "HAVING", "LIMIT", "VALUES", "VALUE", "ON"}
 FROM_A_VALUE = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "OVERLAY"}
 ROUTINES = {"PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"}
+NO_ROWS = {"mysql": "SELECT NULL FROM DUAL WHERE FALSE", "duckdb": "SELECT NULL WHERE FALSE"}
+BEFORE_CODE = {"postgres": {"AS", "PROGRAM"}, "duckdb": {"QUERY("}}
+"""What a string follows that the database runs. So does any string of PostgreSQL's DO."""
 
 
 def to_sql(pieces: Sequence[Piece], *, names: bool = True, dialect: Dialect = MYSQL) -> str:
@@ -53,6 +56,9 @@ class _Writer:
         self._levels = [_Level()]
         self._before = self._before_that = ""
         """The last two tokens, in upper case."""
+        self._verb = ""
+        self._last_in_is_negated = False
+        self._written: list[str] = []
 
     def write(self) -> str:
         if HOLE not in self._outline.text:
@@ -61,16 +67,17 @@ class _Writer:
         if self._dialect is DUCKDB:
             found = [_without_stray_quotes(token) for token in found]
         ahead = iter([*(token.text.upper() for token in found if not token.is_blank), ""][1:])
-        written = []
         for token in found:
             after = "" if token.is_blank else next(ahead)
-            written.append(self._fill(token, after) if HOLE in token.text else token.text)
+            self._written.append(self._fill(token, after) if HOLE in token.text else token.text)
             if not token.is_blank:
                 self._pass(token.text.upper())
-        return "".join(written)
+        return "".join(self._written)
 
     def _pass(self, word: str) -> None:
         level = self._levels[-1]
+        if self._before in ("", ";"):
+            self._verb = word
         if self._before == "." and word.isidentifier():
             word = "NAME"  # no keyword, whatever it spells
         elif word == "(":
@@ -84,6 +91,8 @@ class _Writer:
         elif word == "BETWEEN" or (word == "AND" and level.between):
             level.between = word == "BETWEEN"
             word = "BETWEEN"
+        elif word == "IN":
+            self._last_in_is_negated = self._before == "NOT"
         self._before_that, self._before = self._before, word
 
     def _takes_value_after(self, word: str) -> bool:
@@ -104,16 +113,37 @@ class _Writer:
             raise outline.take().refusal("cannot stand in a hint or a comment")
         if token.kind == "unclosed":
             raise outline.take().refusal("is in a string or a comment that is not closed")
+        if token.kind == "unicode":
+            raise outline.take().refusal("cannot stand in a U& string or name; leave out the U&")
+        if self._is_code:
+            raise outline.take().refusal(f"would be in text that the database runs; {RAW_HINT}")
         backslashes = token.kind == "escaped"
-        if backslashes and f"\\{HOLE}" in token.text.replace("\\\\", ""):
+        if backslashes and self._dialect.is_mysql and f"\\{HOLE}" in token.text.replace("\\\\", ""):
             raise outline.take().refusal(AFTER_BACKSLASH)
+        if backslashes and not self._dialect.is_mysql:
+            self._check_e_string(token.text)
         return outline.fill(
             token.text, lambda piece: self._escaped(piece.unescaped, quote, backslashes)
         )
 
+    @property
+    def _is_code(self) -> bool:
+        before = self._before_that + "(" if self._before == "(" else self._before
+        runs_text = self._verb == "DO" and self._dialect is POSTGRES
+        return runs_text or before in BEFORE_CODE.get(self._dialect.kind, ())
+
+    def _check_e_string(self, text: str) -> None:
+        """Its escapes can be long, and comments may lie between its parts."""
+        if HOLE in re.sub(rf"{ESCAPED}|(--[^\r\n]*)", r"\1", text):
+            raise self._outline.take().refusal("cannot stand in a hint or a comment")
+        if re.search(rf"\\[0-7]{{1,2}}{HOLE}", text.replace("\\\\", "  ")):
+            raise self._outline.take().refusal(AFTER_BACKSLASH)
+        self._outline.check_escapes(text)
+
     def _escaped(self, text: str, quote: str, backslashes: bool) -> str:
-        if self._dialect is DUCKDB and "\0" in text:
-            raise ExpressionError("DuckDB's SQL cannot hold a NUL character")
+        if not self._dialect.is_mysql and "\0" in text:
+            name = "DuckDB" if self._dialect is DUCKDB else "PostgreSQL"
+            raise ExpressionError(f"{name}'s SQL cannot hold a NUL character")
         if backslashes:
             text = text.replace("\\", "\\\\").replace("\0", "\\0").replace("\r", "\\r")
         return text.replace(quote, quote * 2)
@@ -132,6 +162,8 @@ class _Writer:
         starts_item = before in (",", "(")
         if before in ("", ";"):
             raise piece.refusal(f"would be a statement, but is only a value; {RAW_HINT}")
+        if self._dialect is POSTGRES and (own := self._for_postgres(value, after)) is not None:
+            return own
         if before in BEFORE_NUMBER or (starts_item and level.clause == "LIMIT"):
             return _number(piece)
         if before == "IN" and isinstance(value, list):
@@ -147,13 +179,35 @@ class _Writer:
         ):
             return f" {piece.text}"
         if isinstance(value, str):
+            if self._is_code:
+                raise piece.refusal(f"would be text that the database runs; {RAW_HINT}")
             # MySQL would take the text for a number, or join it to the string before it.
             word = level.opener if before == "(" else before
             is_condition = word in BEFORE_CONDITION and after in AFTER_CONDITION
             if is_condition or before[-1] in f"'\"{HOLE}":
                 raise piece.refusal(f"would be SQL here, but is only a value; {RAW_HINT}")
         written = self._literal(value)
-        return f"{written} " if after.startswith("'") else written
+        if after == "::" and written.startswith(" -"):  # a cast binds more tightly than a sign
+            return f"({written[1:]})"
+        # After U&, a string would have escapes.
+        return " " * (before == "&") + written + " " * after.startswith("'")
+
+    def _for_postgres(self, value: Any, after: str) -> str | None:
+        """Its lists and intervals have types, which only a string leaves open."""
+        before, opener = self._before, self._before_that if self._before == "(" else ""
+        if before == "INTERVAL":
+            return self._literal(as_text(value))
+        if isinstance(value, list) and opener in ("ANY", "ALL"):
+            return self._literal(_array(value))
+        if value != [] or not (before == "IN" or (opener, after) == ("IN", ")")):
+            return None
+        # IN has no way to say "none of any type".
+        written = self._written
+        words = [at for at, text in enumerate(written) if text.upper() in ("NOT", "IN")]
+        written[words[-1]] = "= ANY"
+        if self._last_in_is_negated:
+            written[words[-2]], written[words[-1]] = "", "<> ALL"
+        return "'{}'" if opener else "('{}')"
 
     def _wants_name(self, value: Any) -> bool:
         before, clause = self._before, self._levels[-1].clause
@@ -171,16 +225,15 @@ class _Writer:
         return piece.unescaped
 
     def _quoted_name(self, name: str) -> str:
-        quote = self._dialect.name_quote
-        space = " " * self._before.endswith(quote)
-        return f"{space}{quote}{name.replace(quote, quote * 2)}{quote}"
+        space = " " * self._before.endswith((self._dialect.name_quote, "&"))
+        return space + self._dialect.quoted(name)
 
     def _items(self, values: list[Any]) -> str:
         rows = (
             f"({self._items(each)})" if isinstance(each, list) else self._literal(each)
             for each in values
         )
-        return ", ".join(rows) or self._dialect.no_rows
+        return ", ".join(rows) or NO_ROWS.get(self._dialect.kind, "")
 
     def _literal(self, value: Any) -> str:
         text = as_text(value)
@@ -188,7 +241,15 @@ class _Writer:
             return text.upper() or "NULL"
         if is_number(value) and NUMBER.fullmatch(text):
             return f" {text}" if text.startswith("-") else text  # never a -- with the sign before
-        return "'" + self._escaped(text, "'", self._dialect is MYSQL) + "'"
+        return "'" + self._escaped(text, "'", self._dialect.backslashes) + "'"
+
+
+def _array(values: list[Any]) -> str:
+    """As PostgreSQL reads one from text."""
+    texts = (
+        None if each is None else re.sub(r'["\\]', r"\\\g<0>", as_text(each)) for each in values
+    )
+    return "{" + ",".join("NULL" if text is None else f'"{text}"' for text in texts) + "}"
 
 
 def _without_stray_quotes(token: Token) -> Token:
@@ -226,7 +287,9 @@ def split_statements(sql: str, dialect: Dialect = MYSQL) -> list[str]:
         if token.is_blank:
             continue
         word = token.text.upper()
-        if is_routine and words[-1] != ".":
+        if word in ("(", ")") and dialect is POSTGRES:  # the actions of a rule
+            depth += 1 if word == "(" else -1
+        elif is_routine and words[-1] != ".":
             depth += _nesting(words[-1], word)
         elif word in ROUTINES and words[:1] == ["CREATE"]:
             is_routine = not {"TABLE", "VIEW", "INDEX"}.intersection(words)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from ...config.errors import Failure
 from ...config.expressions.sql_tokens import tokens
-from .script import DIALECTS, Statement
+from ..databases.script import Statement
 
 
 class LoadStatement(NamedTuple):
@@ -23,7 +23,7 @@ class LoadStatement(NamedTuple):
 
     @classmethod
     def of(cls, statement: Statement) -> Self:
-        found = list(tokens(statement.text, DIALECTS[statement.backslashes]))
+        found = list(tokens(statement.text, statement.dialect))
         if any(token.kind == "comment" and not token.is_blank for token in found):
             raise Failure("LOAD DATA cannot be checked with a part of it in /*! */")
         texts = [" " if token.is_blank else token.text for token in found]

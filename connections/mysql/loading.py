@@ -8,12 +8,12 @@ from typing import IO, NoReturn
 
 from ...config.errors import Failure
 from ...engine.threads import in_thread
+from ..databases.script import Statement
 from .alterations import Column, WatchedLoad
 from .client import UPLOAD_PACKET_BYTES, ServerError
 from .load_format import Format
 from .load_statement import LoadStatement, unquoted
-from .script import Statement
-from .session import Session
+from .session import JdbcSession
 
 DUPLICATE = {1062, 1586}
 ABOUT_THE_STATEMENT = {1287, 1592, 1681, 3719}
@@ -32,7 +32,7 @@ def loads_local_file(statement: Statement) -> bool:
     return statement.verb == "LOAD" and "LOCAL" in statement.words[:4]
 
 
-async def load(session: Session, statement: Statement, path: Path) -> int:
+async def load(session: JdbcSession, statement: Statement, path: Path) -> int:
     """Send this file, whichever one the statement names. Returns how many rows were stored."""
     session.check_escapes(statement)
     words, alone = statement.words, session.commits_each_statement
@@ -63,7 +63,7 @@ async def load(session: Session, statement: Statement, path: Path) -> int:
     return records - skipped
 
 
-async def _columns(session: Session, stated: LoadStatement) -> list[Column]:
+async def _columns(session: JdbcSession, stated: LoadStatement) -> list[Column]:
     described = await session.rows(f"SHOW COLUMNS FROM {'.'.join(stated.table)}")
     return [
         Column(name, kind if isinstance(kind, str) else kind.decode(), null == "YES", extra.upper())
@@ -71,7 +71,7 @@ async def _columns(session: Session, stated: LoadStatement) -> list[Column]:
     ]
 
 
-async def _require_rollback(session: Session, stated: LoadStatement) -> None:
+async def _require_rollback(session: JdbcSession, stated: LoadStatement) -> None:
     *database, table = (f"_utf8mb4 x'{unquoted(name).encode().hex()}'" for name in stated.table)
     for (engine,) in await session.rows(
         "SELECT CAST(engine AS CHAR) FROM information_schema.tables "
@@ -85,7 +85,9 @@ async def _require_rollback(session: Session, stated: LoadStatement) -> None:
         )
 
 
-async def _check_format(session: Session, stated: LoadStatement, path: Path, watched: bool) -> None:
+async def _check_format(
+    session: JdbcSession, stated: LoadStatement, path: Path, watched: bool
+) -> None:
     marks = (f"HEX({stated.marks.get(name, mark)})" for name, mark in DEFAULT_MARKS.items())
     (found,) = await session.rows(f"SELECT {', '.join(marks)} LIMIT 1")
     separator, quote, escape, line_end = map(bytes.fromhex, found)
@@ -94,7 +96,7 @@ async def _check_format(session: Session, stated: LoadStatement, path: Path, wat
             "fields of a fixed width cannot be checked; "
             "read each line into a variable, and cut it with SUBSTRING after SET"
         )
-    if "FIELDS ESCAPED" not in stated.marks and not session.backslashes:
+    if "FIELDS ESCAPED" not in stated.marks and not session.dialect.backslashes:
         escape = b""
     if "LINES STARTING" not in stated.marks:
         escapes = "FIELDS ESCAPED" in stated.marks
@@ -102,7 +104,7 @@ async def _check_format(session: Session, stated: LoadStatement, path: Path, wat
         await in_thread(layout.check, path)
 
 
-async def _other_charset(session: Session, words: list[str]) -> str | None:
+async def _other_charset(session: JdbcSession, words: list[str]) -> str | None:
     """The database's, if the server will read the file in it and it is not UTF-8."""
     if {"CHARACTER", "CHARSET"}.intersection(words):
         return None
@@ -148,7 +150,11 @@ def _check_line_ends(words: list[str], start: bytes) -> None:
 
 
 async def _warned(
-    session: Session, watched: WatchedLoad, skipped: int, warnings: int, ignores_duplicates: bool
+    session: JdbcSession,
+    watched: WatchedLoad,
+    skipped: int,
+    warnings: int,
+    ignores_duplicates: bool,
 ) -> str | None:
     if not skipped and not warnings:
         return None
@@ -170,7 +176,7 @@ async def _warned(
     return str(placed[0]) + (f" (and {more:,} more warnings)" if more > 0 else "")
 
 
-async def _refuse(session: Session, cause: str) -> NoReturn:
+async def _refuse(session: JdbcSession, cause: str) -> NoReturn:
     await session.run("ROLLBACK", seconds=None)
     outcome = "The load was rolled back"
     # A view or a trigger can hide such a table.

@@ -1,7 +1,8 @@
 """A query's result as rows. Each value is the exact text of what the server holds."""
 
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -9,21 +10,21 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from ...config import types
-from ...config.connection import Connection
 from ...config.types import ColumnType
 from ...engine import cells
 from ...engine.conform import parse_moments
 from ...engine.contracts import BadData
-from ...engine.native import from_arrow
+from ...engine.native import from_arrow, to_arrow
 from ...engine.rows import Column, Rows
-from ...engine.threads import in_thread
-from .client import Client
+from ..databases.session import require_distinct
 from .packets import cells_by_field
 
 PART_BYTES = 2 << 20
 WAIT_SECONDS = 3600
 """How long the server waits for us while a slow sink holds the result back."""
 BINARY_CHARSET = 63
+MAX_DECIMAL_DIGITS = 76
+MOMENTS = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 
 _TYPES = {
     **dict.fromkeys(
@@ -42,22 +43,6 @@ _TYPES = {
 }
 
 
-async def read_query(
-    server: Connection, sql: str
-) -> AsyncGenerator[tuple[Rows, list[bytes]], None]:
-    """The result in parts, each with the bytes of its rows. It cannot change the database."""
-    client = Client(server, WAIT_SECONDS)
-    try:
-        # For the session, since DDL would end a read-only transaction and then run.
-        await client.run("SET SESSION TRANSACTION READ ONLY")
-        async with aclosing(client.stream(sql, PART_BYTES)) as parts:
-            async for fields, packets in parts:
-                yield await in_thread(to_rows, fields, packets), packets
-        await client.quit()
-    finally:
-        client.close()
-
-
 def to_rows(
     fields: Sequence[Any],
     packets: list[bytes],
@@ -65,14 +50,33 @@ def to_rows(
     null_zero_dates: bool = False,
 ) -> Rows:
     """`zone` is the session's. Where that is not known, a TIMESTAMP is a local time."""
-    names = [field.name for field in fields]
-    if len(set(names)) < len(names):
-        raise BadData(f"the query gives two columns the name '{max(names, key=names.count)}'")
+    require_distinct([field.name for field in fields])
     columns = {
         field.name: _column(field, raw, zone, null_zero_dates)
         for field, raw in zip(fields, cells_by_field(fields, packets), strict=True)
     }
     return Rows.of(columns, len(packets), header=True)
+
+
+def to_table(fields: Sequence[Any], packets: list[bytes]) -> pa.Table:
+    """A column's type depends on its declaration alone, never on its values."""
+    columns, arrays = to_rows(fields, packets).columns, {}
+    raw = cache(lambda: cells_by_field(fields, packets))
+    for index, field in enumerate(fields):
+        column = columns[name := field.name]
+        if field.type_code == FIELD_TYPE.JSON:
+            texts = pa.array(raw()[index], pa.binary()).cast(pa.string())
+            arrays[name] = pa.ExtensionArray.from_storage(pa.json_(), texts)
+        elif column.type is types.NUMBER:
+            arrays[name] = column.values.cast(pa.decimal256(MAX_DECIMAL_DIGITS, field.scale))
+        elif field.type_code in MOMENTS and column.type is types.TEXT:
+            raise BadData(
+                f"the column '{name}' holds a date that does not exist, such as 0000-00-00; "
+                "select it with CAST(… AS CHAR)"
+            )
+        else:
+            arrays[name] = to_arrow(column.values, column.type)
+    return pa.table(arrays)
 
 
 def _type_of(field: Any) -> ColumnType:

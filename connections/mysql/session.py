@@ -1,28 +1,133 @@
-"""A connection for users' own SQL. It keeps the server's settings, as Connector/J does."""
+"""Connections for users' own SQL."""
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import AbstractContextManager, aclosing, asynccontextmanager, closing, suppress
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pymysql.constants import CLIENT, SERVER_STATUS
 
+from ...config.connection import Connection
 from ...config.errors import Failure, HeadraceError
+from ...config.expressions.sql_tokens import MYSQL, WITHOUT_ESCAPES, Dialect, tokens
 from ...config.jdbc import Server
-from ...engine.threads import in_thread, to_the_end
-from .client import Client
-from .results import PART_BYTES
-from .script import READS, Script, Statement
+from ...engine.rows import Rows
+from ...engine.threads import to_the_end
+from ..databases import session
+from ..databases.script import READS, Statement
+from ..databases.session import Blame, Part
+from . import results
+from .client import Client, ServerError, literal, withholding_values
 
 KILL_SECONDS = 3
 STRICT = "sql_mode=TRIM(LEADING ',' FROM CONCAT(@@sql_mode, ',STRICT_TRANS_TABLES'))"
 """Connector/J adds it too, so that a value which does not fit is an error."""
+WRONG_QUERY = {1052, 1054, 1055, 1060, 1064, 1140, 1146, 1305, 1327, 1792}
+WRONG_VALUE = {
+    *(1210, 1292, 1411, 1525, 1690),  # not a date or a number, or out of range
+    *(1267, 1270, 1271, 3854, 3988),  # a character that the column cannot have
+    *(1139, 3141, 3143, *range(3685, 3701)),  # not JSON, or not a regular expression
+}
+BEFORE_TABLE = frozenset({"UPDATE", "IGNORE", "FROM", "JOIN", "."})
 
 
-class Session(Client):
+class Session(Client, session.Session):
+    """With our settings."""
+
+    @classmethod
+    @asynccontextmanager
+    async def opened(cls, connection: Connection, read_only: bool) -> AsyncIterator[Self]:
+        with closing(cls(connection, results.WAIT_SECONDS)) as opened:
+            await opened._connect()
+            if read_only:
+                await opened.forbid_writes()
+            yield opened
+            await opened.quit()
+
+    def _has(self, status: int) -> bool:
+        return bool(self._driver and self._driver.server_status & status)
+
+    @property
+    def dialect(self) -> Dialect:
+        plain = self._has(SERVER_STATUS.SERVER_STATUS_NO_BACKSLASH_ESCAPES)
+        return WITHOUT_ESCAPES if plain else MYSQL
+
+    async def execute(
+        self, statement: Statement, exactly: bool = True
+    ) -> AsyncGenerator[Part, None]:
+        async with aclosing(self.stream(statement.text, results.PART_BYTES, exactly)) as parts:
+            async for fields, packets in parts:
+                yield Part(
+                    packets, partial(self._to_rows, fields), partial(results.to_table, fields)
+                )
+
+    def _to_rows(self, fields: list[Any], packets: list[bytes]) -> Rows:
+        return results.to_rows(fields, packets)
+
+    async def change(self, statement: Statement) -> int:
+        outcomes = await self.run(statement.text, seconds=None)
+        return sum(each.affected for each in outcomes if not each.rows)
+
+    async def prepare(self, statement: Statement) -> None:
+        await self.run(f"PREPARE q FROM {literal(statement.text)}")
+
+    async def forbid_writes(self) -> None:
+        # For the session, since DDL would end a read-only transaction and then run.
+        await self.run("SET SESSION TRANSACTION READ ONLY")
+
+    async def begin(self) -> None:
+        await self.run("SET autocommit=0")
+
+    async def commit(self, seconds: float | None = None) -> None:
+        await self.run("COMMIT", seconds=seconds)
+
+    async def isolate(self, marking: list[Statement]) -> None:
+        for statement in marking:
+            if tables := await self._without_transactions(statement):
+                raise Failure(
+                    f"the table {tables[0]} has no transactions, so afterSQL could mark rows that "
+                    "no run gets; make it InnoDB"
+                )
+        # Its locks keep out a row that afterSQL would mark though the query never saw it.
+        await self.run("SET SESSION TRANSACTION ISOLATION LEVEL SERIALIZABLE")
+
+    async def _without_transactions(self, statement: Statement) -> list[str]:
+        """The tables that it names whose engine cannot roll back."""
+        names = ", ".join(f"'{name}'" for name in _table_names(statement)) or "NULL"
+        tables = await self.rows(
+            "SELECT CAST(table_name AS CHAR) FROM information_schema.tables "
+            "JOIN information_schema.engines USING (engine) "
+            f"WHERE transactions <> 'YES' AND table_name IN ({names}) "
+            f"AND table_schema IN (DATABASE(), {names})"
+        )
+        return [name for (name,) in tables]
+
+    async def tables(self) -> list[str]:
+        found = await self.rows(
+            "SELECT CAST(table_name AS CHAR) FROM information_schema.tables "
+            "WHERE table_schema = DATABASE()"
+        )
+        return sorted(name for (name,) in found)
+
+    @classmethod
+    def blame(cls, error: HeadraceError) -> Blame | None:
+        if not isinstance(error, ServerError) or error.code not in WRONG_QUERY | WRONG_VALUE:
+            return None
+        return Blame("query" if error.code in WRONG_QUERY else "value", error.reason)
+
+    @classmethod
+    def withholding_values(cls, log: Callable[[str], None]) -> AbstractContextManager[None]:
+        return withholding_values(log)
+
+
+class JdbcSession(Session):
+    """It keeps the server's settings, as Connector/J does."""
+
     flags = CLIENT.LOCAL_FILES | CLIENT.FOUND_ROWS
     server: Server
     zone: str | None = None
@@ -30,16 +135,17 @@ class Session(Client):
 
     @classmethod
     @asynccontextmanager
-    async def opened(cls, server: Server) -> AsyncIterator[Self]:
-        """On leaving, what is not committed is rolled back, and what still runs is killed."""
-        session = cls(server, None)
-        driver = await session._connect()
+    async def opened(cls, connection: Connection, read_only: bool) -> AsyncIterator[Self]:
+        opened = cls(connection, None)
+        driver = await opened._connect()
         try:
-            yield session
+            if read_only:
+                await opened.forbid_writes()
+            yield opened
         finally:
             if driver.closed:  # it was cut off in the middle of a statement
-                await to_the_end(asyncio.create_task(_kill(server, driver.thread_id())))
-            await session.quit()
+                await to_the_end(asyncio.create_task(_kill(connection, driver.thread_id())))
+            await opened.quit()
 
     async def _set_up(self) -> None:
         own = self.server.session_variables.replace(";", ",")
@@ -62,60 +168,44 @@ class Session(Client):
             if datetime.now(ZoneInfo(name)).utcoffset() == timedelta(seconds=int(ahead)):
                 self.zone = name
 
-    def _has(self, status: int) -> bool:
-        return bool(self._driver and self._driver.server_status & status)
-
     @property
     def commits_each_statement(self) -> bool:
         return self._has(SERVER_STATUS.SERVER_STATUS_AUTOCOMMIT) and not self._has(
             SERVER_STATUS.SERVER_STATUS_IN_TRANS
         )
 
-    @property
-    def backslashes(self) -> bool:
-        return not self._has(SERVER_STATUS.SERVER_STATUS_NO_BACKSLASH_ESCAPES)
-
-    async def statements(self, script: Script) -> list[Statement]:
-        return await in_thread(script.statements, self.backslashes)
-
     async def execute(
-        self, statement: Statement, exactly: bool = False
-    ) -> AsyncGenerator[tuple[list[Any], list[bytes]], None]:
-        """The fields and rows of its result, in parts. Nothing if it has no result."""
+        self, statement: Statement, exactly: bool = True
+    ) -> AsyncGenerator[Part, None]:
         self.check_escapes(statement)
         prepare = exactly and statement.verb in READS
-        async with aclosing(self.stream(statement.text, PART_BYTES, prepare)) as parts:
+        async with aclosing(super().execute(statement, prepare)) as parts:
             async for part in parts:
                 yield part
         if statement.verb.startswith(("SET", "/*")) and "time_zone" in statement.text.lower():
             await self._find_zone()
 
-    async def perform(self, statement: Statement) -> None:
-        async for _ in self.execute(statement):
-            pass
+    def _to_rows(self, fields: list[Any], packets: list[bytes]) -> Rows:
+        return results.to_rows(fields, packets, self.zone, self.server.zero_dates == "null")
 
     def check_escapes(self, statement: Statement) -> None:
-        if statement.backslashes != self.backslashes and "\\" in statement.text:
+        if statement.dialect is not self.dialect and "\\" in statement.text:
             raise Failure(
                 "the SQL has turned NO_BACKSLASH_ESCAPES on or off, which changes what its "
                 "backslashes mean; set sql_mode with sessionVariables in the URL instead"
             )
 
-    async def without_transactions(self, statement: Statement) -> list[str]:
-        """The tables that it names whose engine cannot roll back."""
-        names = ", ".join(f"'{name}'" for name in statement.table_names) or "NULL"
-        tables = await self.rows(
-            "SELECT CAST(table_name AS CHAR) FROM information_schema.tables "
-            "JOIN information_schema.engines USING (engine) "
-            f"WHERE transactions <> 'YES' AND table_name IN ({names}) "
-            f"AND table_schema IN (DATABASE(), {names})"
-        )
-        return [name for (name,) in tables]
+
+def _table_names(statement: Statement) -> list[str]:
+    """The plain names, of tables and their databases, where a statement has those."""
+    found = [each.text for each in tokens(statement.text, statement.dialect) if not each.is_blank]
+    names = [word.strip("`") for before, word in pairwise(found) if before.upper() in BEFORE_TABLE]
+    return [name for name in names if re.fullmatch(r"[\w$ -]+", name)]
 
 
-async def _kill(server: Server, thread: int) -> None:
+async def _kill(server: Connection, thread: int) -> None:
     """A server may not notice that its client is gone until the statement has ended."""
-    killer = Session(server, None)
+    killer = JdbcSession(server, None)
     with suppress(HeadraceError, TimeoutError):
         async with asyncio.timeout(KILL_SECONDS):
             await killer.run(f"KILL {thread}")

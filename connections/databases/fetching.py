@@ -10,10 +10,9 @@ from ...engine.native import to_records
 from ...engine.rows import Rows
 from ...engine.threads import in_thread
 from ...state.files import StoredFile
-from .query import FetchType
-from .results import to_rows
+from .keys import FetchType
 from .script import Statement
-from .session import Session
+from .session import Part, Session
 
 MAX_FETCH_BYTES = 15 << 20
 """Within the limit of a task's outputs."""
@@ -38,18 +37,19 @@ class Fetch:
         outputs: dict[str, Any] | None = None
         file = None
         async with aclosing(self._session.execute(statement, self._kind != "NONE")) as parts:
-            async for fields, packets in parts:
+            async for part in parts:
                 if outputs is None:
                     file = self._files.new("rows.ion") if self._kind == "STORE" else None
                     outputs = self._empty(file)
                 if file:
-                    await in_thread(self._store, file, fields, packets)
-                    outputs["size"] += len(packets)
+                    await in_thread(self._store, file, part)
+                    outputs["size"] += len(part.records)
                 elif self._kind == "FETCH":
-                    outputs["rows"] += await in_thread(self._records, fields, packets)
-                    outputs["size"] += len(packets)
-                elif self._kind == "FETCH_ONE" and packets and not outputs["size"]:
-                    (row,) = await in_thread(self._records, fields, packets[:1])
+                    outputs["rows"] += await in_thread(self._records, part)
+                    outputs["size"] += len(part.records)
+                elif self._kind == "FETCH_ONE" and len(part.records) and not outputs["size"]:
+                    first = part._replace(records=part.records[:1])
+                    (row,) = await in_thread(self._records, first)
                     outputs |= {"row": row, "size": 1}
         return outputs
 
@@ -60,18 +60,14 @@ class Fetch:
             return {}
         return {"rows": [], "size": 0} if self._kind == "FETCH" else {"row": None, "size": 0}
 
-    def _store(self, file: StoredFile, fields: list[Any], packets: list[bytes]) -> None:
+    def _store(self, file: StoredFile, part: Part) -> None:
         with file.path.open("ab") as output:
-            if packets:
-                output.write(self._files.encode(self._rows(fields, packets)))
+            if len(part.records):
+                output.write(self._files.encode(part.to_rows(part.records)))
 
-    def _records(self, fields: list[Any], packets: list[bytes]) -> list[dict[str, Any]]:
-        records = to_records(self._rows(fields, packets)) if packets else []
+    def _records(self, part: Part) -> list[dict[str, Any]]:
+        records = to_records(part.to_rows(part.records)) if len(part.records) else []
         self._bytes += len(to_json(records))
         if self._bytes > MAX_FETCH_BYTES:
             raise Failure("the result is larger than 15 MiB; use fetchType: STORE")
         return records
-
-    def _rows(self, fields: list[Any], packets: list[bytes]) -> Rows:
-        session = self._session
-        return to_rows(fields, packets, session.zone, session.server.zero_dates == "null")

@@ -1,0 +1,1 @@
+"""What MySQL, PostgreSQL and DuckDB share for users' own SQL. Each adds a `Session`."""
