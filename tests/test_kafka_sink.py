@@ -7,7 +7,6 @@ import random
 import pyarrow as pa
 import pytest
 from aiokafka.partitioner import murmur2
-from test_sink_conformance import opened, rows_of
 
 from harness import Tombstone, eventually, unique
 from headrace.config.errors import Halt, Invalid, Outage
@@ -15,6 +14,7 @@ from headrace.connections.kafka.partitioning import partitions_of
 from headrace.engine.contracts import Advance, Owner
 from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
+from headrace.testing.sinks import opened, rows_of
 
 
 def java_partition(key, total):

@@ -7,7 +7,6 @@ from itertools import count
 import pytest
 from crashing import survives
 from test_mysql_connection import account
-from test_sink_conformance import STREAM, claim, opened, rows_of
 
 from harness import Project
 from headrace.config.errors import HeadraceError
@@ -15,6 +14,8 @@ from headrace.engine.contracts import Advance
 from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
 from headrace.sinks.mysql import writer as table_writer
+from headrace.testing.project import STREAM
+from headrace.testing.sinks import claim, opened, rows_of
 
 FILES = {"type": "file", "path": "in/*", "ready": "renamed"}
 PLAIN = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(9));"
