@@ -1,0 +1,1 @@
+"""A sink, a transform and a task for Headrace."""
