@@ -74,7 +74,9 @@ def test_kestras_trigger_goes_on_from_its_group_and_can_be_reset(project, kafka)
     kafka.send(topic, ["a", "b", "c"])
 
     async def commit(_):
-        async with AIOKafkaConsumer(bootstrap_servers=kafka.address, group_id=topic) as consumer:
+        # By default it may commit the end of the topic as it stops.
+        options = {"group_id": topic, "enable_auto_commit": False}
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.address, **options) as consumer:
             consumer.assign([TopicPartition(topic, 0)])
             await consumer.commit({TopicPartition(topic, 0): 2})
 
