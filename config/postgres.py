@@ -103,8 +103,6 @@ class PostgresServer(Connection):
             return data
         pairs = (pair.partition("=") for pair in query.split("&") if pair)
         keys = _our_keys({unquote(name): unquote(value) for name, _, value in pairs}, data)
-        if keys.get("tls") == "prefer":
-            keys["tls"] = "off" if cls.model_construct(url=address).is_local else "unverified"
         return {k: Rendered(v) for k, v in keys.items()} | data | {"url": Rendered(address)}
 
     @model_validator(mode="after")
@@ -142,12 +140,20 @@ class PostgresServer(Connection):
             context.load_cert_chain(str(files["cert"]), files["key"], self.key_password or "")
 
 
-def tls_of(sslmode: str, has_ca: bool) -> str:
-    """As in libpq, `require` checks the certificate once there is an authority to check it by."""
+def tls_of(sslmode: str, url: str, has_ca: bool) -> str:
+    """As in libpq, `require` checks the certificate once there is an authority to check it by.
+
+    `prefer` never falls back to plain text on the way to another machine.
+    """
     mode = SSL_MODES.get(sslmode.lower().replace("_", "-"))
     if mode is None:
         raise ValueError(f"expected sslmode to be one of {', '.join(SSL_MODES)}")
-    return "verifyCa" if has_ca and mode in ("unverified", "prefer") else mode
+    if mode not in ("unverified", "prefer"):
+        return mode
+    if has_ca:
+        return "verifyCa"
+    is_local = PostgresServer.model_construct(url=url.partition("?")[0]).is_local
+    return "off" if mode == "prefer" and is_local else "unverified"
 
 
 def _our_keys(parameters: dict[str, str], beside: dict[str, Any]) -> dict[str, str]:
@@ -176,7 +182,7 @@ def _our_keys(parameters: dict[str, str], beside: dict[str, Any]) -> dict[str, s
         tls.setdefault("sslmode", "disable" if tls["ssl"] in ("false", "0") else "verify-full")
     if "sslmode" in tls:
         has_ca = "caFile" in keys or "caFile" in beside or "ca" in beside
-        keys.setdefault("tls", tls_of(tls["sslmode"], has_ca))
+        keys.setdefault("tls", tls_of(tls["sslmode"], beside["url"], has_ca))
     return keys
 
 

@@ -1,6 +1,7 @@
 """One connection to PostgreSQL, with our session settings."""
 
 import asyncio
+import socket
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
@@ -12,17 +13,21 @@ import asyncpg
 from asyncpg import exceptions
 
 from ...config.errors import Halt, Outage
+from ...config.expressions.sql_tokens import POSTGRES
 from ...config.postgres import PostgresServer
 from ...engine.threads import in_thread, to_the_end
 from .errors import ServerError, translated
+from .messages import Field, overheard
 
 STATEMENT_SECONDS = 120
 CLOSE_SECONDS = 3
 UPLOAD_BYTES = 256 << 10
+KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 PREFERENCES = {"prefer-standby": ["standby", "any"]}
 SPELLINGS = {
+    "TimeZone": "UTC",
     "DateStyle": "ISO",
-    "IntervalStyle": "iso_8601",
+    "IntervalStyle": "postgres",
     "extra_float_digits": "3",
     "bytea_output": "hex",
     "standard_conforming_strings": "on",
@@ -36,8 +41,7 @@ DRIVER_ERRORS = (
 )
 
 
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+identifier = POSTGRES.quoted
 
 
 def literal(value: str) -> str:
@@ -55,6 +59,14 @@ async def _in_parts(data: memoryview) -> AsyncIterator[memoryview]:
         yield data[start : start + UPLOAD_BYTES]
 
 
+def _keep_alive(connection: socket.socket) -> None:
+    """A statement may be silent for hours. A host that is gone is noticed in a minute."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in KEEPALIVE.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 class Client:
     """It connects on first use, and after `close`. It never reconnects by itself."""
 
@@ -70,6 +82,7 @@ class Client:
         """How long the server may stay silent in a statement."""
         self._driver: asyncpg.Connection | None = None
         self.last_used = 0.0
+        self.copied = 0
 
     @property
     def in_transaction(self) -> bool:
@@ -101,6 +114,20 @@ class Client:
                 rows: Sequence[Any] = await driver.fetch(sql, *values)
                 return rows
 
+    async def describe(self, sql: str) -> list[Field]:
+        """The fields of one statement's result, without running it."""
+        driver = await self.driver()
+        with self._failures(), overheard(driver) as answer:
+            async with asyncio.timeout(self._seconds):
+                await driver._protocol.prepare("", sql, None, record_class=asyncpg.Record)
+        return answer.fields()
+
+    async def fetch_text(self, sql: str) -> list[list[str | None]]:
+        """A whole result, of a statement that COPY does not take."""
+        with overheard(await self.driver()) as answer:
+            await self.run(sql)
+        return await in_thread(answer.rows)
+
     async def copy_in(self, sql: str, data: memoryview | AsyncIterator[bytes]) -> int:
         driver = await self.driver()
         parts = _in_parts(data) if isinstance(data, memoryview) else data
@@ -108,30 +135,31 @@ class Client:
             async with asyncio.timeout(self._seconds):
                 return row_count(await driver._copy_in(sql, parts, None))
 
-    async def copy_out(self, sql: str) -> AsyncGenerator[bytes | int, None]:
-        """Whole rows, in parts, and then their number. The server waits while we do."""
+    async def copy_out(self, sql: str) -> AsyncGenerator[bytes, None]:
+        """Whole rows, in parts. The server waits while we do. Sets `copied` at the end."""
         driver = await self.driver()
-        parts: asyncio.Queue[bytes | None] = asyncio.Queue(1)
+        parts: asyncio.Queue[bytes] = asyncio.Queue(1)
 
-        async def receive() -> str:
+        async def receive() -> None:
             try:
-                status: str = await driver._copy_out(sql, parts.put, None)
+                self.copied = row_count(await driver._copy_out(sql, parts.put, None))
             except Exception:
-                await parts.put(None)
+                await parts.put(b"")
                 raise
-            await parts.put(None)
-            return status
+            await parts.put(b"")
+
+        async def next_part() -> bytes:
+            with self._failures():
+                async with asyncio.timeout(self._seconds):
+                    part = await parts.get()
+                if not part:
+                    await receiving
+                return part
 
         receiving = asyncio.create_task(receive())
         try:
-            while True:
-                with self._failures():
-                    async with asyncio.timeout(self._seconds):
-                        part = await parts.get()
-                    count = row_count(await receiving) if part is None else 0
-                yield count if part is None else part
-                if part is None:
-                    return
+            while part := await next_part():
+                yield part
         finally:
             receiving.cancel()
             await to_the_end(asyncio.gather(receiving, return_exceptions=True))
@@ -140,6 +168,7 @@ class Client:
         if self._driver is None:
             self._driver = await self._connect()
             try:
+                _keep_alive(self._driver._transport.get_extra_info("socket"))
                 await self._set_up()
             except BaseException:
                 self.close()
