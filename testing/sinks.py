@@ -20,7 +20,7 @@ from ..engine.rows import NO_ROWS, Rows
 from ..formats.json import JsonDecoder
 from ..service.once import context_for
 from .crashes import crash, preload
-from .project import STREAM, ScratchProject, encoded, load, messages_of
+from .project import STREAM, ScratchProject, load, messages_of
 
 OWNER = Owner("flow", "sink")
 OUTPUT = "crashed.out"
@@ -65,7 +65,7 @@ def record(n: int, **more: Any) -> Record:
 
 
 def rows_of(*records: Record) -> Rows:
-    return JsonDecoder().decode([encoded(each) for each in records])[0]
+    return JsonDecoder().decode(messages_of(records).records)[0]
 
 
 def as_text(records: Iterable[Record]) -> list[dict[str, str]]:
