@@ -199,6 +199,8 @@ class Batch:
         if messages.keys and messages.keys[index] is not None:
             (key,) = _freeze(self.origin.keys, cells.integers([record]))
             replay = replay | {"key": key}
+            if isinstance(raw_key := messages.keys[index], bytes):  # its schema may be unknown yet
+                replay["rawKey"] = raw_key.hex()
         offset, data = messages.offsets[index], messages.records[index]
         ordinal = self.origin.first_ordinal + index - bisect_left(messages.offsets, offset)
         if data is None and messages.keys and messages.key_decoder:

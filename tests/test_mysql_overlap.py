@@ -5,8 +5,8 @@ import random
 import pytest
 
 from harness import Log, Tombstone
+from headrace.connections.tables.writer import TableWriter
 from headrace.engine import delivery, session
-from headrace.sinks.mysql.writer import TableWriter
 
 BATCH = 150
 

@@ -13,7 +13,7 @@ from headrace.config.errors import HeadraceError
 from headrace.engine.contracts import Advance
 from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
-from headrace.sinks.mysql import writer as table_writer
+from headrace.sinks.mysql import database as session
 from headrace.testing.project import STREAM
 from headrace.testing.sinks import claim, opened, rows_of
 
@@ -285,7 +285,7 @@ def test_readers_see_the_old_rows_until_the_commit(project, db, table, local_inf
     async def main():
         async with opened(project) as writer:
             _, epoch = await claim(writer)
-            writer.client.local_infile = local_infile
+            writer._database.client.local_infile = local_infile
             await writer.write(rows_of(*({"id": n} for n in range(2, 200))), NO_ROWS)
             await writer.write(rows_of({"id": 200, "v": "late"}), NO_ROWS)
             await writer.complete()
@@ -297,8 +297,8 @@ def test_readers_see_the_old_rows_until_the_commit(project, db, table, local_inf
 
 
 def test_a_snapshot_outlasts_the_idle_time_out(project, mysql, monkeypatch):
-    monkeypatch.setattr(table_writer, "IDLE_SECONDS", 3)
-    monkeypatch.setattr(table_writer, "PING_SECONDS", 0)
+    monkeypatch.setattr(session, "IDLE_SECONDS", 3)
+    monkeypatch.setattr(session, "PING_SECONDS", 0)
     mysql.run(PLAIN + OLD)
     slow = (
         "select 3 id, 'c' v, repeat('x', 5000000) pad union all select 4, 'd', repeat('x', 99999)"

@@ -151,7 +151,10 @@ class Sink(Plugin):
 
     def for_changes(self) -> Self:
         """Itself, with the defaults that suit change events. `ValueError` says why it cannot be."""
-        return self
+        raise ValueError(
+            "this sink would not update or delete rows, as change events ask; to get every event "
+            "as a row, set history: true on the trigger"
+        )
 
     @property
     def order_matters(self) -> bool:

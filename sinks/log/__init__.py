@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from typing import Literal
+from typing import Literal, Self
 
 from ...engine.contracts import Context, Sink, Writer
 
@@ -18,6 +18,9 @@ class LogSink(Sink):
     @property
     def target(self) -> str:
         return "the log" if self.to == "log" else "standard output"
+
+    def for_changes(self) -> Self:
+        return self
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Writer]:

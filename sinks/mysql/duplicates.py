@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...connections.mysql.client import Client, ServerError
+from ...connections.tables.runs import identities
 from ...engine import cells
 from ...engine.rows import Column, Fault, Faults, Rows
 from .execute import BAD_ROW, PACKET_BYTES
-from .runs import identities
 from .statements import Statements
 
 KEYS_PER_QUERY = 2000
@@ -28,7 +28,7 @@ async def likely_duplicates(
     """True for each row whose key is in an earlier row, or the table. None if we cannot tell."""
     table = statements.table
     key = [name for name in rows.columns if any(name in each for each in table.unique_keys)]
-    if not table.rows_are_independent or table.unique_keys != [frozenset(key)]:
+    if not table.rows_are_independent or list(table.unique_keys) != [frozenset(key)]:
         return None
     own = identities(rows, table, key)
     if own is None or own.null_count or any(rows.columns[n].type.kind == "binary" for n in key):

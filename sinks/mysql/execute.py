@@ -5,6 +5,7 @@ import re
 import pyarrow as pa
 
 from ...connections.mysql.client import STATEMENT_SECONDS, Client, Result, ServerError
+from ...connections.tables.isolating import ORPHAN, Refused, Taken, write_all
 from ...engine import cells
 from ...engine.rows import Fault, Faults
 from .statements import Lines
@@ -32,7 +33,6 @@ HARMLESS_WARNINGS = {1287, 1592, 1681, 3719}
 """Deprecations, and notes about the binary log."""
 LOAD_REFUSED = {1148, 3948, 4166}
 COLLISION = "it collides with another row on a unique index that is not the key"
-ORPHAN = Fault("there is no row to patch, and a new one would lack a required column")
 
 
 async def try_load(client: Client, statement: str, data: memoryview, count: int) -> bool:
@@ -54,31 +54,22 @@ async def run_lines(client: Client, statement: Lines) -> tuple[Faults, int]:
     """Write every line that can be written. Returns the others, and the count of affected rows."""
     head, tail = statement.head.encode(), statement.tail.encode()
     room = client.max_packet - PACKET_MARGIN - len(head) - len(tail)
-    faults: Faults = {}
-    start, size, affected = 0, len(statement.lines), 0
-    while start < len(statement.lines):
-        lines = statement.lines[start : start + size]
+
+    async def some(start: int, stop: int) -> Taken | Refused:
+        lines = statement.lines[start:stop]
         lines = lines[: cells.fitting(lines, min(room // 2, PACKET_BYTES)) or 1]
-        body = cells.contents(lines)
-        if len(body) > room:
+        if (size := len(cells.contents(lines))) > room:
             limit = f"max_allowed_packet is {client.max_packet}"
-            faults[start] = Fault(f"the row takes {len(body)} bytes, and {limit}")
-            start += 1
-            continue
+            return Refused(1, Fault(f"the row takes {size} bytes, and {limit}"))
         results, refusal = await attempt(client, _packet(head, lines, tail), len(lines) == 1)
         if refusal is None:
-            affected += sum(result.affected for result in results)
-            if statement.must_match:
-                faults |= {n: ORPHAN for n, each in enumerate(results, start) if not each.matched}
-            start, size = start + len(lines), 2 * len(lines)
-            continue
-        if len(lines) == 1:
-            faults[start] = fault_of(refusal)
-            start += 1
-        # Where the server names the row, the next attempt stops just short of it.
+            checked = enumerate(results, start) if statement.must_match else ()
+            orphans = {n: ORPHAN for n, each in checked if not each.matched}
+            return Taken(len(lines), sum(each.affected for each in results), orphans)
         row = None if statement.must_match else re.search(r" at row (\d+)$", refusal)
-        size = max(1, min(int(row[1]), len(lines)) - 1 if row else len(lines) // 2)
-    return faults, affected
+        return Refused(len(lines), fault_of(refusal), int(row[1]) - 1 if row else None)
+
+    return await write_all(len(statement.lines), some)
 
 
 def fault_of(refusal: str) -> Fault:

@@ -1,4 +1,4 @@
-"""Writing one step by the fastest way that its rows allow."""
+"""Writing rows by the fastest way that they allow."""
 
 from collections.abc import AsyncIterator
 from enum import IntEnum
@@ -7,13 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...connections.mysql.client import Client
+from ...connections.tables.keeper import by_record
 from ...engine.contracts import Written
 from ...engine.rows import Faults, Rows
 from ...engine.threads import in_thread
 from .duplicates import confirm_duplicates, likely_duplicates
 from .execute import run_lines, try_load
 from .statements import Statements
-from .steps import MIN_LOAD_ROWS, Step
+
+MIN_LOAD_ROWS = 100
 
 
 class Care(IntEnum):
@@ -24,21 +26,21 @@ class Care(IntEnum):
     STORED = 2
 
 
-class StepRunner:
+class Loader:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._care = Care.NONE
-        """What the last step turned out to need."""
+        """What the last batch turned out to need."""
 
-    async def run(self, statements: Statements, step: Step) -> Written:
-        rows, is_delete, load = step
+    async def run(self, statements: Statements, rows: Rows, is_delete: bool = False) -> Written:
+        """Faults are by index."""
+        rows = rows.renumbered()
         if statements.mode != "append" or is_delete or len(rows) < MIN_LOAD_ROWS:
             return await self._by_lines(statements, rows, is_delete)
         faults: Faults = {}
         async for suspects in self._guesses(statements, rows):
             clean = rows.filter(pc.invert(suspects))
-            if load and suspects.true_count:
-                load = await in_thread(statements.load, clean)
+            load = await self._load_of(statements, clean)
             if load and await try_load(self._client, *load, len(clean)):
                 break
             if not load:
@@ -51,13 +53,19 @@ class StepRunner:
             faults |= await self._write_suspects(statements, rows.filter(suspects))
         return Written(faults)
 
+    async def _load_of(self, statements: Statements, rows: Rows) -> tuple[str, memoryview] | None:
+        """A row near the packet limit goes by INSERT, so that both ways refuse the same rows."""
+        if not self._client.local_infile:
+            return None
+        return await in_thread(statements.load, rows, self._client.max_packet // 4)
+
     async def _write_suspects(self, statements: Statements, rows: Rows) -> Faults:
         confirmed = await confirm_duplicates(self._client, statements, rows)
         others = await self._by_lines(statements, rows.without(confirmed))
-        return _by_record(confirmed, rows) | others.faults
+        return by_record(confirmed, rows) | others.faults
 
     async def _guesses(self, statements: Statements, rows: Rows) -> AsyncIterator[pa.Array]:
-        """Ever more rows to send last, beginning with the care that the last step needed."""
+        """Ever more rows to send last, beginning with the care that the last batch needed."""
         least, self._care = self._care, Care.NONE
         suspects = pa.repeat(False, len(rows))
         given = None
@@ -76,10 +84,6 @@ class StepRunner:
             return Written({})
         lines = await in_thread(statements.delete if is_delete else statements.write, rows)
         refused, affected = await run_lines(self._client, lines)
-        faults = _by_record(refused, rows)
+        faults = by_record(refused, rows)
         ignoring = statements.mode == "ignore" and not is_delete
         return Written(faults, len(rows) - len(refused) - affected if ignoring else 0)
-
-
-def _by_record(faults: Faults, rows: Rows) -> Faults:
-    return {rows.record[index].as_py(): fault for index, fault in faults.items()}

@@ -1,22 +1,4 @@
-"""Getting back the text of the values in a column that has to become text.
-
-A CSV cell is text, and a number column keeps only its value. That loses nothing while one rule
-spells all the cells: trailing zeros are dropped, but for a fixed number of places. It is 2 for
-`4.50` and `12.00`, 1 for `12.0` and `166.89`, and 0 for `12` and `171.6`. A JSON number or a
-computed one has no spelling of its own, and follows the column's rule.
-"""
-
-from typing import NamedTuple, Self
-
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ...engine import cells, numbers
-from ...engine.rows import Column
-
-RECOVERABLE_NUMBER = r"-?[1-9]\d*(?:\.\d+)?|0(?:\.\d+)?|-0\.\d*[1-9]\d*"
-"""Not 007, +49, 12E3 or -0.0."""
-EXPONENT = r"-?[\d.]{1,100}[eE][-+]?\d{1,2}"
+"""SQL that gives a column's values our spelling, once the server has turned them into text."""
 
 _TRIMMED = "IF({0} LIKE '%.%', TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {0})), {0})"
 _PADDED = (
@@ -41,47 +23,6 @@ RESPELLINGS = {
 """From the server's spelling of each kind to ours. Doing one twice does no harm."""
 
 
-class Places(NamedTuple):
-    """How many digits follow the point in the numbers that came as text."""
-
-    fewest: int | None = None
-    padded: int = 0
-    """The most in one that ends in a zero."""
-
-    @classmethod
-    def of(cls, values: pa.Array, scales: pa.Array) -> Self:
-        padded = pc.max(scales.filter(pc.ends_with(values, "0"))).as_py()
-        return cls(pc.min(scales).as_py(), padded or 0)
-
-    def join(self, other: "Places") -> "Places":
-        known = [each for each in (self.fewest, other.fewest) if each is not None]
-        return Places(min(known, default=None), max(self.padded, other.padded))
-
-    @property
-    def follow_one_rule(self) -> bool:
-        return self.fewest is None or self.padded <= self.fewest
-
-
 def respelling(column: str, kind: str, padded: int) -> str:
     """SQL for our spelling of what the server has turned from this kind into text."""
     return (_PADDED if padded else RESPELLINGS[kind]).format(column, padded)
-
-
-def as_respelled(column: Column, padded: int) -> Column:
-    """Numbers as an inferred text column holds them, had it been a number column until now."""
-    if column.type.kind not in ("number", "integer", "decimal", "double", "json"):
-        return column
-    values = column.values
-    if column.type.kind == "double":
-        values = pc.replace_substring(values, "e+", "e")
-    values = plainly(values, rf"-?\d{{1,100}}\.\d{{0,100}}0|{EXPONENT}|-0")
-    for places in range(padded):
-        fraction, zero = (rf"\.\d{{{places}}}", "0") if places else ("", ".0")
-        values = pc.replace_substring_regex(values, rf"^-?\d+{fraction}$", rf"\0{zero}")
-    return Column(values, column.type, column.absent)
-
-
-def plainly(values: pa.Array, pattern: str) -> pa.Array:
-    """The numbers of this pattern in their shortest spelling without an exponent."""
-    chosen = cells.select(values, cells.matches(values, pattern))
-    return cells.patch(values, {n: numbers.plain(numbers.parse(value)) for n, value in chosen})

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from ...config.types import NUMERIC
 from ...connections.mysql.client import identifier
+from ...connections.tables.table import Table
 from ...engine import cells
 from ...engine.rows import Column, Rows
-from .table import Table
 
 OTHER_INDEX = "(SELECT 1 UNION ALL SELECT 2)"
 """Evaluating this raises error 1242, which is the only way for an upsert to refuse a row."""
@@ -64,9 +64,11 @@ class Statements:
     def _name(self) -> str:
         return identifier(self.table.name)
 
-    def load(self, rows: Rows) -> tuple[str, memoryview] | None:
+    def load(self, rows: Rows, max_row_bytes: int) -> tuple[str, memoryview] | None:
         """LOAD DATA and its input, if that can write these rows."""
-        if self.mode != "append" or not rows.columns:
+        lengths = (pc.binary_length(each.values) for each in rows.columns.values())
+        longest = (pc.max(each).as_py() or 0 for each in lengths)
+        if not rows.columns or (rows.nbytes >= max_row_bytes and sum(longest) >= max_row_bytes):
             return None
         targets, conversions, fields = [], [], []
         for number, (name, column) in enumerate(rows.columns.items()):
@@ -91,8 +93,7 @@ class Statements:
         return statement, cells.contents(cells.join(*fields, separator="\t"))
 
     def write(self, rows: Rows) -> Lines:
-        required = {name for name, column in self.table.columns.items() if column.required}
-        if not required <= rows.columns.keys():
+        if not self.table.required <= rows.columns.keys():
             return self._update(rows)
         tail = "" if self.mode == "append" else self._on_duplicate(rows)
         return Lines(f"INSERT {self._into(rows)}", _tuples(rows), tail)

@@ -1,82 +1,30 @@
 """What a table is, as the server describes it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ...config import types
 from ...config.errors import Halt
 from ...config.types import ColumnType
 from ...connections.mysql.client import Client, identifier, literal
+from ...connections.tables.table import OURS, Table, TableColumn
 
-OURS = "Created by Headrace"
 INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 SPATIAL = re.compile("geom|point|linestring|polygon|vector")
 LONGEST_TIME = 839 * 3600 - 1
 FIRST_DATE, LAST_DATE = -62135596800, 253402300799
 
 
-@dataclass(frozen=True)
-class TableColumn:
-    name: str
-    type: ColumnType
-    sql_type: str
-    nullable: bool
-    has_default: bool
-    """It gets something other than NULL when a row leaves it out."""
-    auto_increment: bool
-    collation: str | None
-    comment: str
-    indexed: bool
-    """It is in an index other than the primary key."""
-
-    @property
-    def required(self) -> bool:
-        return not (self.nullable or self.has_default)
-
-    @property
-    def compares_exactly(self) -> bool:
-        return self.collation is None or self.collation.endswith("_bin")
+def charset(table: Table) -> str:
+    """The table's option, as SQL."""
+    found = re.search(r"\n\) ENGINE=.*? (DEFAULT CHARSET=\w+(?: COLLATE=\w+)?)", table.definition)
+    return found[1] if found else ""
 
 
-@dataclass(frozen=True)
-class Table:
-    name: str
-    definition: str
-    columns: dict[str, TableColumn]
-    """Without generated columns, which cannot be written."""
-    generated: frozenset[str]
-    unique_keys: list[frozenset[str | None]]
-    """None stands for a prefix of a column, or an expression."""
-    has_triggers: bool
-    """As far as we may see them."""
-
-    @property
-    def ours(self) -> bool:
-        return f"COMMENT='{OURS}'" in self.definition
-
-    @property
-    def charset(self) -> str:
-        """The table's option, as SQL."""
-        found = re.search(
-            r"\n\) ENGINE=.*? (DEFAULT CHARSET=\w+(?: COLLATE=\w+)?)", self.definition
-        )
-        return found[1] if found else ""
-
-    def definition_of(self, column: str) -> str:
-        line = self.definition.partition(f"\n  {identifier(column)} ")[2].partition("\n")[0]
-        return line.removesuffix(",")
-
-    @property
-    def refers_to_itself(self) -> bool:
-        return f" REFERENCES {identifier(self.name)} (" in self.definition
-
-    @property
-    def rows_are_independent(self) -> bool:
-        """Rows with different keys give the same table in whichever order they are written."""
-        numbered = any(column.auto_increment for column in self.columns.values())
-        linked = self.has_triggers or "FOREIGN KEY" in self.definition
-        return len(self.unique_keys) <= 1 and not numbered and not linked
+def definition_of(table: Table, column: str) -> str:
+    line = table.definition.partition(f"\n  {identifier(column)} ")[2].partition("\n")[0]
+    return line.removesuffix(",")
 
 
 def show_definition(name: str) -> str:
@@ -135,12 +83,23 @@ async def describe(client: Client, name: str, definition: str) -> Table:
             nullable=nullable == "YES",
             has_default=numbered or not no_default,
             auto_increment=numbered,
-            collation=collation,
+            collation=None if (collation or "").endswith("_bin") else collation,
             comment=comment,
             indexed=column in indexed,
+            refers=f"FOREIGN KEY ({identifier(column)})" in definition,
+            is_large=data_type.endswith(("text", "blob")),
+            is_flag=data_type == "tinyint",
         )
-    unique_keys = [frozenset(parts) for parts in unique.values()]
-    return Table(name, definition, columns, frozenset(generated), unique_keys, bool(triggers.rows))
+    return Table(
+        name,
+        columns,
+        [frozenset(parts) for parts in unique.values()],
+        frozenset(generated),
+        ours=f"COMMENT='{OURS}'" in definition,
+        is_linked=bool(triggers.rows) or "FOREIGN KEY" in definition,
+        refers_to_itself=f" REFERENCES {identifier(name)} (" in definition,
+        definition=definition,
+    )
 
 
 def _text(value: Any) -> Any:

@@ -11,14 +11,14 @@ from ...config.types import NUMERIC
 from ...engine import cells
 from ...engine.conform import conform
 from ...engine.rows import PLAIN_NUMBER, SOLE_KEY, Column, Fault, Faults, Rows, find_name
-from .evolve import MAX_COLUMNS, name_problem
+from .contracts import Dialect
 from .spelling import as_respelled
 from .table import Table, TableColumn
 from .widening import Inferred
 
 NO_KEY = "the tombstone's key does not give this column"
 NOT_A_NUMBER = "no row can have this key, as the keys so far are plain numbers"
-TOO_WIDE = f"the record would take the table past {MAX_COLUMNS} columns; add them yourself"
+TOO_WIDE = "the record would take the table past {} columns; add them yourself"
 
 
 def _blame(faults: Faults, mask: pa.Array, reason: str, field: str) -> None:
@@ -33,29 +33,31 @@ def _fit(column: Column, target: TableColumn, faults: Faults) -> Column:
     values, problems = conform(column, target.type)
     for index, reason in problems.items():
         faults.setdefault(index, Fault(reason, target.name))
-    # For AUTO_INCREMENT, DEFAULT would mean 0, and it is NULL that asks for a number.
+    # In MySQL, DEFAULT would mean 0 there, and it is NULL that asks for a number.
     return Column(values, target.type, None if target.auto_increment else column.absent)
 
 
 def _without_column(
-    fields: Mapping[str, Column], table: Table | None, unknown_fields: str
+    dialect: Dialect, fields: Mapping[str, Column], table: Table | None, unknown_fields: str
 ) -> Faults:
     """The rows that have a value in one of these fields, which got no column."""
     faults: Faults = {}
     taken = table.columns if table else {}
     # A name that no column can have is the cause, and the record's other new fields are not.
-    for field in sorted(fields, key=lambda field: not name_problem(field, taken)):
+    for field in sorted(fields, key=lambda field: not dialect.name_problem(field, taken)):
         if table and find_name(field, table.generated):
             reason = f"{table.name} generates this column itself"
         elif table and unknown_fields != "add":
             reason = f"the table {table.name} has no such column; add it, or set unknownFields"
         else:
-            reason = name_problem(field, taken) or TOO_WIDE
+            reason = dialect.name_problem(field, taken) or TOO_WIDE.format(dialect.max_columns)
         _blame(faults, fields[field].values.is_valid(), reason, field)
     return faults
 
 
-def fit_rows(rows: Rows, table: Table, unknown_fields: str) -> tuple[Rows, Faults, int]:
+def fit_rows(
+    dialect: Dialect, rows: Rows, table: Table, unknown_fields: str
+) -> tuple[Rows, Faults, int]:
     """The rows under the table's column names, their faults, and how many values were ignored."""
     columns: dict[str, Column] = {}
     unknown: dict[str, Column] = {}
@@ -74,7 +76,7 @@ def fit_rows(rows: Rows, table: Table, unknown_fields: str) -> tuple[Rows, Fault
     rows = replace(rows, columns=columns)
     if unknown_fields == "ignore":
         return rows, faults, sum(len(rows) - each.values.null_count for each in unknown.values())
-    return rows, faults | _without_column(unknown, table, unknown_fields), 0
+    return rows, faults | _without_column(dialect, unknown, table, unknown_fields), 0
 
 
 def find_nulls(rows: Rows, table: Table, needed: Collection[str], patching: bool) -> Faults:
@@ -122,7 +124,7 @@ def _key_fields(deletes: Rows, name: str, key: Sequence[str]) -> list[Column]:
 
 
 def faults_without_table(
-    rows: Rows, deletes: Rows, key: Sequence[str], needed: Sequence[str]
+    dialect: Dialect, rows: Rows, deletes: Rows, key: Sequence[str], needed: Sequence[str]
 ) -> Faults:
     """Why none of these rows could found the table, and which deletes are bad regardless."""
     faults: Faults = {}
@@ -131,7 +133,7 @@ def faults_without_table(
         nulls = (column or Column.missing(len(rows))).values.is_null()
         hint = "" if column or not rows.columns else f"; {suggest(name, rows.columns)}"
         _blame(faults, nulls, f"the field is missing or null, and the table needs it{hint}", name)
-    faults = _without_column(rows.columns, None, "add") | faults
+    faults = _without_column(dialect, rows.columns, None, "add") | faults
     keyless: Faults = {}
     for name in key if len(deletes) else ():
         given = pc.coalesce(*(each.values for each in _key_fields(deletes, name, key)))

@@ -18,13 +18,13 @@ from ...engine import cells, times
 from ...engine.conform import conform, parse_moments
 from ...engine.inference import scales
 from ...engine.rows import Column
-from .spelling import EXPONENT, RECOVERABLE_NUMBER, RESPELLINGS, Places, plainly
+from .spelling import EXPONENT, RECOVERABLE_NUMBER, RESPELLED_KINDS, Places, plainly
 from .table import TableColumn
 
 INFERRED = "Inferred by Headrace"
 NOTES = re.compile(
     rf"{INFERRED}(?:; (no values yet|UTC))?(?:; at least (\d+) places)?"
-    rf"(?:; padded to (\d+))?(?:; respelling ({'|'.join(RESPELLINGS)}))?"
+    rf"(?:; padded to (\d+))?(?:; respelling ({'|'.join(RESPELLED_KINDS)}))?"
 )
 NOTED_TYPES = {"no values yet": types.NULL, "UTC": types.TIMESTAMPTZ}
 
@@ -44,7 +44,7 @@ class Inferred(NamedTuple):
         if not (notes := NOTES.fullmatch(column.comment)):
             return None
         noted, fewest, padded, respelling = notes.groups()
-        kind = types.BOOLEAN if column.sql_type == "tinyint" else column.type
+        kind = types.BOOLEAN if column.is_flag else column.type
         places = Places(int(fewest) if fewest else None, int(padded or 0))
         return cls(NOTED_TYPES.get(noted, kind), places, respelling)
 
@@ -61,7 +61,7 @@ class Inferred(NamedTuple):
 
 
 def infer(column: Column) -> Inferred:
-    """Nested data is text, since MySQL's JSON would not give back its spacing and key order."""
+    """Nested data is text, since a database's JSON need not give back its spacing and key order."""
     if column.type.kind == "json":
         column = Column.from_json(column.values)
     kind, values = column.type.kind, column.values
@@ -118,27 +118,31 @@ def _all_int64(values: pa.Array) -> bool:
     return True
 
 
-def widen(old: Inferred, column: Column) -> Inferred:
+def widen(old: Inferred, column: Column, max_precision: int) -> Inferred:
     """The next step towards a column that holds these values too. It is `old` if that does."""
     kind, was = column.type.kind, old.type.kind
     if was == "binary" or (was == "text" and kind != "binary"):
         return old
     if was == "double" and kind in types.NUMERIC and not conform(column, old.type)[1]:
         return old
-    if joined := _join(old, infer(column)):
+
+    def with_first(count: int) -> Inferred | None:
+        return _join(old, infer(column.slice(0, count)), max_precision)
+
+    if joined := with_first(len(column.values)):
         return joined
     # The padding is that of the numbers before the first value that is none, in any batch.
     lengths = range(1, len(column.values) + 1)
-    fitting = bisect_left(lengths, True, key=lambda n: not _join(old, infer(column.slice(0, n))))
-    before = _join(old, infer(column.slice(0, fitting))) if fitting else None
+    fitting = bisect_left(lengths, True, key=lambda n: not with_first(n))
+    before = with_first(fitting) if fitting else None
     if before and before.places.padded != old.places.padded:
         return before
-    respelling = was if was in RESPELLINGS else None
+    respelling = was if was in RESPELLED_KINDS else None
     wide = types.BINARY if kind == "binary" and not respelling else types.TEXT
     return Inferred(wide, Places(padded=old.places.padded), respelling)
 
 
-def _join(old: Inferred, new: Inferred) -> Inferred | None:
+def _join(old: Inferred, new: Inferred, max_precision: int) -> Inferred | None:
     """None if only text or bytes can hold both."""
     kinds = {old.type.kind, new.type.kind} - {"null"}
     places = old.places.join(new.places)
@@ -148,6 +152,8 @@ def _join(old: Inferred, new: Inferred) -> Inferred | None:
         return None
     if decimals := [each.type for each in (old, new) if each.type.kind == "decimal"]:
         digits, scale = max(each.digits for each in decimals), max(each.scale for each in decimals)
+        if digits + scale > max_precision:
+            return None
         if (old.type.kind, old.type.digits, old.type.scale) != ("decimal", digits, scale):
             return Inferred(types.decimal_type(digits + scale, scale), places)
     return Inferred(new.type if old.type.kind == "null" else old.type, places)

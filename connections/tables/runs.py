@@ -61,7 +61,7 @@ def identities(rows: Rows, table: Table, key: Sequence[str]) -> pa.Array | None:
         column, values = table.columns[name], rows.columns[name].values
         if column.type.kind not in ("integer", "text", "date", "timestamp", "binary"):
             return None
-        if not column.compares_exactly:
+        if column.collation:
             if pc.string_is_ascii(values).false_count:
                 return None
             values = pc.replace_substring_regex(pc.ascii_lower(values), "[^a-z0-9]+", "")

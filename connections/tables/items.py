@@ -1,0 +1,54 @@
+"""The items of a record's list, as rows of their own."""
+
+from itertools import chain, repeat
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...config.types import INTEGER
+from ...engine import cells
+from ...engine.messages import TooWide
+from ...engine.rows import MAX_COLUMNS, NO_ROWS, Column, Fault, Faults, Rows
+from ...formats.json import BAD_JSON, JsonDecoder, array_items
+
+VALUE = b'{"value":%s}'
+
+
+def items_of(lists: Column, field: str) -> tuple[Rows, Column, Faults]:
+    """The items, whose `record` is the index of their list; their positions; the bad lists."""
+    faults: Faults = {}
+    items: list[list[bytes]] = []
+    for index, document in enumerate(lists.as_text().view(pa.binary()).to_pylist()):
+        try:
+            items.append([] if document is None else array_items(document))
+        except BAD_JSON:
+            items.append([])
+            faults[index] = Fault("expected a list, for the child table", field)
+    counts = list(map(len, items))
+    owners = cells.integers(chain.from_iterable(map(repeat, range(len(items)), counts)))
+    positions = cells.integers(chain.from_iterable(range(1, count + 1) for count in counts))
+    objects = [each if each[0] == ord("{") else VALUE % each for each in chain(*items)]
+    rows, bad = _decode(objects)
+    for n, fault in sorted(bad.items(), reverse=True):
+        faults[owners[n].as_py()] = within(fault, field, positions[n].as_py())
+    numbers = Column(pc.cast(positions.take(rows.record), pa.string()), INTEGER)
+    return Rows(rows.columns, owners.take(rows.record)), numbers, faults
+
+
+def _decode(objects: list[bytes]) -> tuple[Rows, Faults]:
+    try:
+        return JsonDecoder().decode(objects) if objects else (NO_ROWS, {})
+    except TooWide:
+        middle = len(objects) // 2
+    (first, bad), (second, more) = _decode(objects[:middle]), _decode(objects[middle:])
+    bad |= {middle + n: fault for n, fault in more.items()}
+    if len({*first.columns, *second.columns}) > MAX_COLUMNS:
+        wide = Fault(f"the items have more than {MAX_COLUMNS:,} different fields")
+        return first, dict.fromkeys(range(middle, len(objects)), wide) | bad
+    return Rows.merge([first, Rows(second.columns, pc.add(second.record, middle))]), bad
+
+
+def within(fault: Fault, field: str, position: int) -> Fault:
+    return Fault(
+        fault.reason, f"{field}[{position - 1}]" + (f".{fault.field}" if fault.field else "")
+    )
