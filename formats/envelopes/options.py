@@ -1,13 +1,25 @@
 """How a flow says what its records are wrapped in."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, model_validator
 from pydantic.alias_generators import to_camel
 
 from ...config.model import Model, refuse
 
 UNAVAILABLE = "__debezium_unavailable_value"
+SHORTEST_PLACEHOLDER = 8
+
+
+def placeholder_bytes(placeholder: str) -> bytes:
+    digits = placeholder.removeprefix("hex:")
+    return placeholder.encode() if digits == placeholder else bytes.fromhex(digits)
+
+
+def _placeholder(value: str) -> str:
+    if len(placeholder_bytes(value)) < SHORTEST_PLACEHOLDER:
+        raise ValueError(f"with fewer than {SHORTEST_PLACEHOLDER} bytes, data would pass for it")
+    return value
 
 
 class EnvelopeOptions(Model):
@@ -22,7 +34,7 @@ class EnvelopeOptions(Model):
     truncates: Literal["apply", "ignore"] | None = None
     """By default a truncate is applied if its topic has one partition and is named for its table,
     and is a dead letter otherwise."""
-    unavailable_value: str = Field(UNAVAILABLE, min_length=1)
+    unavailable_value: Annotated[str, AfterValidator(_placeholder)] = UNAVAILABLE
     """The connector's `unavailable.value.placeholder`."""
 
     @model_validator(mode="after")
