@@ -5,7 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .config.errors import Halt, Outage
     from .pyflows.api import builtin, flow, task, template
-    from .pyflows.database import connection
+    from .pyflows.database import connection, query
     from .pyflows.runtime import context, secret
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "connection",
     "context",
     "flow",
+    "query",
     "secret",
     "task",
     "template",
@@ -23,7 +24,7 @@ _HOMES = {
     **dict.fromkeys(("Halt", "Outage"), "config.errors"),
     **dict.fromkeys(("builtin", "flow", "task", "template"), "pyflows.api"),
     **dict.fromkeys(("context", "secret"), "pyflows.runtime"),
-    "connection": "pyflows.database",
+    **dict.fromkeys(("connection", "query"), "pyflows.database"),
 }
 
 

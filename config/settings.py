@@ -1,16 +1,21 @@
 """`headrace.yaml`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, ValidationInfo
 
 from .connection import Connection
+from .document import Document
 from .duckdb import DuckDbFile
+from .errors import Invalid
 from .kafka import KafkaCluster
-from .model import Duration, Model, ProjectPath, Size
+from .model import Duration, Loading, Model, ProjectPath, Size, validate
 from .naming import model_of
 from .postgres import PostgresServer
 from .remotes import FileServer
+
+SETTINGS_FILE = "headrace.yaml"
 
 AnyConnection = Connection | KafkaCluster | PostgresServer | DuckDbFile | FileServer
 
@@ -52,3 +57,13 @@ class Settings(Model):
     """How long a finished run is kept, with its outputs, logs and files."""
     keep_runs: int = Field(100_000, gt=0)
     """How many finished runs of each flow are kept, at most."""
+
+
+def load_settings(root: Path, unset_secrets: set[str] | None = None) -> Settings:
+    """The defaults, if the folder has no such file."""
+    if not root.is_dir():
+        raise Invalid(f"{root} is not a folder")
+    document = Document(path, SETTINGS_FILE) if (path := root / SETTINGS_FILE).exists() else None
+    if document is None or document.data is None:
+        return Settings()
+    return validate(Settings, document, Loading(root.resolve(), {}, unset_secrets))

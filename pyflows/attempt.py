@@ -88,7 +88,7 @@ def prepare(output: int) -> None:
 def _enter(order: Order) -> Context:
     verbose = order.log_level in ("TRACE", "DEBUG")
     logging.getLogger().setLevel(logging.DEBUG if verbose else logging.INFO)
-    running.connections = order.connections
+    running.connections, running.state = order.connections, Path(order.state)
     running.context = Context(
         flow=order.flow,
         run_id=order.run_id,

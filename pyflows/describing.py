@@ -19,6 +19,7 @@ IDLE_SECONDS = 3.0
 SLOW_TO_IMPORT = ("numpy", "pandas", "pyarrow")
 """They are imported once for all the flows that use them."""
 SHUN_SECONDS = 600
+QUERYING = {"headrace.connection", "headrace.query"}
 
 _hung: dict[Hashable, tuple[float, str]] = {}
 
@@ -57,7 +58,7 @@ def describe(path: Path, folder: Path, root: Path) -> Document:
         "folder": code.folder,
         "main": code.main,
         "sources": code.sources,
-        "preload": ["headrace.pyflows.queries"] if "headrace.connection" in imported else [],
+        "preload": ["headrace.pyflows.queries"] if imported & QUERYING else [],
     }
     shared = {"type": "pythonFunction", "values": {"code": _without_braces(stored)}}
     document["pluginDefaults"] = [*document.get("pluginDefaults", ()), shared]

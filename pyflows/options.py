@@ -25,6 +25,10 @@ def task_keys(options: Mapping[str, Any]) -> dict[str, Any]:
         raise Invalid(f"there is no option {name}; {IN_AIRFLOW[name]}")
     if type(retries := options.get("retries", 0)) is not int or retries < 0:
         raise Invalid("retries: expected a whole number, 0 or more")
+    return camel_keys(options)
+
+
+def camel_keys(options: Mapping[str, Any]) -> dict[str, Any]:
     return {_camel(name): value for name, value in options.items() if value is not None}
 
 

@@ -1,137 +1,98 @@
 """What `connection(…)` does. It imports much, so it is loaded only for flows that use it."""
 
-import asyncio
-import math
-from collections.abc import Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
-from datetime import UTC, date, datetime, time
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager
 from decimal import Decimal
-from functools import cache
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, cast
 
+import msgspec
 import pyarrow as pa
-from pymysql.constants import FIELD_TYPE
 
-from ..config import types
-from ..config.connection import Connection
-from ..config.errors import Failure, suggest
-from ..config.expressions import ExpressionError
-from ..config.expressions.sql import bind_parameters, split_statements
-from ..connections.mysql.client import Client
-from ..connections.mysql.packets import cells_by_field
-from ..connections.mysql.results import PART_BYTES, WAIT_SECONDS, to_rows
-from ..engine.native import to_arrow
+from ..config.errors import Invalid
+from ..config.naming import model_of
+from ..config.secrets import presentable
+from ..connections.answers.asking import ask, choose, left_out
+from ..connections.answers.encoding import Encoder
+from ..connections.answers.output import Output
+from ..connections.answers.parameters import for_database
+from ..connections.answers.saving import whole_file
+from ..connections.databases.reading import change
+from ..connections.databases.session import SESSIONS, Database
+from ..connections.query import Answer, Progress, Reach
+from . import tracing
+from .blocking import iterate, wait
+from .database import Location, Name, Parameters
+from .options import camel_keys
 from .runtime import running
 
-T = TypeVar("T")
-MAX_DECIMAL_DIGITS = 76
-MOMENTS = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
+_parse_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
-def query(name: str, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-    server, statements = _server(name), _bound(sql, parameters)
-    if len(statements) != 1:
-        raise Failure("query() takes one statement")
-    return _wait(_query(server, statements[0]))
+class Client:
+    def __init__(self, name: Name, project: Location | None, options: Mapping[str, Any]) -> None:
+        if tracing.current():
+            raise Invalid("a connection is used in a task; the flow function only lays them out")
+        self._reach = _reach(project)
+        self._on = choose(name, camel_keys(options), self._reach)
+
+    def batches(self, sql: str, parameters: Parameters) -> Iterator[pa.RecordBatch]:
+        async def produce() -> AsyncGenerator[pa.RecordBatch, None]:
+            async with self._answer(sql, parameters) as answer:
+                async for batch in answer.batches():
+                    yield batch
+
+        return iterate(produce())
+
+    def table(self, sql: str, parameters: Parameters) -> pa.Table:
+        return pa.Table.from_batches([*self.batches(sql, parameters)])
+
+    def dicts(self, sql: str, parameters: Parameters) -> list[dict[str, Any]]:
+        table = self.table(sql, parameters)
+        rows: list[dict[str, Any]] = table.to_pylist(maps_as_pydicts="strict")
+        for name in (each.name for each in table.schema if isinstance(each.type, pa.JsonType)):
+            for row in rows:
+                row[name] = row[name] and _parse_json(row[name])
+        return rows
+
+    def export(
+        self, sql: str, parameters: Parameters, file: Location, options: Mapping[str, Any]
+    ) -> int:
+        output = Output.of(camel_keys(options), path := self._reach.root / file)
+
+        async def save() -> int:
+            async with (
+                whole_file(path) as write,
+                self._answer(sql, parameters) as answer,
+                aclosing(Encoder(answer, output).chunks()) as chunks,
+            ):
+                async for chunk in chunks:
+                    await write(chunk)
+            return answer.progress.rows
+
+        return wait(save)
+
+    def execute(self, sql: str, many: Iterable[Parameters]) -> int:
+        if (kind := getattr(self._on, "kind", "")) not in SESSIONS:
+            raise Invalid("execute() needs a connection to MySQL, PostgreSQL or DuckDB")
+        statements = [each for one in many for each in for_database(sql, one, kind)]
+        return wait(lambda: change(cast(Database, self._on), statements))
+
+    @asynccontextmanager
+    async def _answer(self, sql: str, parameters: Parameters) -> AsyncIterator[Answer]:
+        async with ask(sql, self._on, self._reach, parameters, Progress()) as answer:
+            if warning := left_out(answer.progress):
+                logging.getLogger("headrace").warning(presentable(warning))
+            yield answer
 
 
-def execute(name: str, sql: str, many: Iterable[Mapping[str, Any]]) -> int:
-    return _wait(_execute(_server(name), [each for one in many for each in _bound(sql, one)]))
-
-
-def _server(name: str) -> Connection:
-    if running.context is None:
-        raise Failure("a connection is used in a task, while it runs")
-    if name not in running.connections:
-        raise Failure(
-            f"headrace.yaml has no connection '{name}'; {suggest(name, running.connections)}"
-        )
-    if (server := Connection.model_construct(**running.connections[name])).kind != "mysql":
-        raise Failure(f"the connection '{name}' is not to MySQL or MariaDB")
-    return server
-
-
-def _wait(work: Coroutine[Any, Any, T]) -> T:
-    """In a thread, since an async task's own has a loop already."""
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(asyncio.run, work)
-    if error := outcome.exception():
-        raise error.with_traceback(None) from None
-    return outcome.result()
-
-
-async def _query(server: Connection, sql: str) -> pa.Table:
-    tables = []
-    with closing(Client(server, WAIT_SECONDS)) as client:
-        await client.run("SET SESSION TRANSACTION READ ONLY")
-        async with aclosing(client.stream(sql, PART_BYTES)) as parts:
-            async for fields, packets in parts:
-                tables.append(_table(fields, packets))
-        await client.quit()
-    return pa.concat_tables(tables) if tables else pa.table({})
-
-
-def _table(fields: list[Any], packets: list[bytes]) -> pa.Table:
-    """A column's type depends on its declaration alone, never on its values."""
-    columns, arrays = to_rows(fields, packets).columns, {}
-    raw = cache(lambda: cells_by_field(fields, packets))
-    for index, field in enumerate(fields):
-        column = columns[name := field.name]
-        if field.type_code == FIELD_TYPE.JSON:
-            texts = pa.array(raw()[index], pa.binary()).cast(pa.string())
-            arrays[name] = pa.ExtensionArray.from_storage(pa.json_(), texts)
-        elif column.type is types.NUMBER:
-            arrays[name] = column.values.cast(pa.decimal256(MAX_DECIMAL_DIGITS, field.scale))
-        elif field.type_code in MOMENTS and column.type is types.TEXT:
-            raise Failure(
-                f"the column '{name}' holds a date that does not exist, such as 0000-00-00; "
-                "select it with CAST(… AS CHAR)"
-            )
-        else:
-            arrays[name] = to_arrow(column.values, column.type)
-    return pa.table(arrays)
-
-
-async def _execute(server: Connection, statements: list[str]) -> int:
-    changed = 0
-    with closing(Client(server, WAIT_SECONDS)) as client:
-        await client.run("SET autocommit=0")
-        for statement in statements:
-            results = await client.run(statement, seconds=None)
-            changed += sum(each.affected for each in results if not each.rows)
-        await client.run("COMMIT", seconds=None)
-        await client.quit()
-    return changed
-
-
-def _bound(sql: str, parameters: Mapping[str, Any]) -> list[str]:
-    if not isinstance(parameters, Mapping):
-        raise Failure("parameters go by name: write :day in the SQL, and pass {'day': …}")
-    try:
-        plain = {name: _plain(name, value) for name, value in parameters.items()}
-        return split_statements(bind_parameters(sql, plain))
-    except ExpressionError as error:
-        raise Failure(str(error)) from None
-
-
-def _plain(name: str, value: Any) -> Any:
-    match value:
-        case None | str() | int() | dict():
-            return value
-        case float() | Decimal() if math.isfinite(value):
-            return value
-        case datetime() if value == value:  # pandas' NaT is a datetime too
-            moment = value.astimezone(UTC) if value.tzinfo else value
-            return moment.replace(tzinfo=None).isoformat(" ")
-        case date() | time() if not isinstance(value, datetime):
-            return value.isoformat()
-        case list() | tuple():
-            return [_plain(name, item) for item in value]
-        case pa.Scalar():
-            return _plain(name, value.as_py())
-        case bytes():
-            raise Failure(f"the parameter :{name} is bytes; pass its .hex() to UNHEX(:{name})")
-        case object(dtype=object(kind="b" | "i" | "u" | "f"), tolist=listed):  # NumPy's numbers
-            return _plain(name, listed())
-    raise Failure(f"the parameter :{name} is no value that MySQL has: {type(value).__name__}")
+def _reach(project: Location | None) -> Reach:
+    """A task has the connections that its run was started with."""
+    if project is not None or running.context is None:
+        root = Path(project or "").resolve()
+        return Reach(root(root).connections, allowed_paths=None)
+    connections = {
+        name: model_of(keys).model_construct(**keys) for name, keys in running.connections.items()
+    }
+    return Reach(running.state.parent, connections, allowed_paths=None, scratch=running.state)

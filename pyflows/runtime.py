@@ -40,6 +40,8 @@ class Context:
 class Running:
     context: Context | None = None
     connections: dict[str, dict[str, Any]] = field(default_factory=dict)
+    state: Path = Path()
+    """The project's folder for it."""
     output: int = 1
     """Leads to the service, whatever the task does with its standard output."""
 

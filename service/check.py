@@ -5,10 +5,11 @@ from pathlib import Path
 
 from ..config.errors import Invalid
 from ..config.secrets import redact
+from ..config.settings import SETTINGS_FILE
 from ..engine.plan import Plan
 from ..engine.runs.graph import Graph
 from .catalog import Catalog
-from .project import SETTINGS_FILE, Loaded, Project
+from .project import Loaded, Project
 from .watched import refuse_unknown_names
 
 

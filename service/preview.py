@@ -1,6 +1,5 @@
 """`headrace preview`: how the start of a file is read, by the reader that flows use."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from ..formats.charsets import marked_encoding
 from ..formats.csv import CsvDecoder
 from ..formats.options import MAGIC_BYTES, ReadOptions, Records, Unreadable, packing_of
 from ..formats.reader import first_bytes, read_file
+from ..formats.terminal import safe, width
 
 SAMPLE_RECORDS = 1000
 MOST_ROWS = 10_000
@@ -32,7 +32,7 @@ ORDERS = {"dmy": "day first", "mdy": "month first"}
 def preview(path: Path, count: int, given: Mapping[str, str]) -> int:
     options, count = _options(given), min(count, MOST_ROWS)
     if not path.is_file():
-        raise Invalid(_safe(f"{path}: there is no such file"))
+        raise Invalid(safe(f"{path}: there is no such file"))
     with path.open("rb") as file:
         part, trouble = _first_records(file, path, options, max(count, SAMPLE_RECORDS))
         if part:
@@ -40,7 +40,7 @@ def preview(path: Path, count: int, given: Mapping[str, str]) -> int:
             _print_table([*_facts(file, part, options)])
             _print_rows(part, rows, faults, count)
     if trouble:
-        raise HeadraceError(_safe(f"{path}: {trouble}"))
+        raise HeadraceError(safe(f"{path}: {trouble}"))
     if not part:
         print("The file has no records.")
     return 0
@@ -58,7 +58,7 @@ def _options(given: Mapping[str, str]) -> ReadOptions:
     except ValidationError as error:
         first = error.errors()[0]
         words = [*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")]
-        raise Invalid(_safe(": ".join(words))) from None
+        raise Invalid(safe(": ".join(words))) from None
 
 
 def _first_records(
@@ -141,7 +141,7 @@ def _print_rows(part: Records, rows: Rows, faults: Faults, count: int) -> None:
     if notes:
         print()
     for line, field, reason in notes:
-        print(_safe(f"line {line}: {f'{_cut(field)}: ' if field else ''}{reason}"))
+        print(safe(f"line {line}: {f'{_cut(field)}: ' if field else ''}{reason}"))
     if len(faults) > SHOWN_FAULTS:
         print(f"{len(faults):,} of the first {len(part.records):,} records are bad")
 
@@ -180,23 +180,13 @@ def _spelling(column: Column, fitting: str) -> str:
     return MARKS.get(mark, "") if is_number and cells.characters_in(column.values, ".,") else ""
 
 
-def _safe(text: str) -> str:
-    """Nothing in it can steer a terminal, start a line or turn the text's direction."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
 def _cut(text: str) -> str:
     return text if len(text) <= CELL_WIDTH else f"{text[: CELL_WIDTH - 3]}..."
 
 
-def _width(text: str) -> int:
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
-
-
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    safe = [[*map(_safe, row)] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*safe, strict=True)]
-    for row in safe:
-        padded = (cell + " " * (n - _width(cell)) for cell, n in zip(row, widths, strict=True))
+    shown = [[*map(safe, row)] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*shown, strict=True)]
+    for row in shown:
+        padded = (cell + " " * (n - width(cell)) for cell, n in zip(row, widths, strict=True))
         print("  ".join(padded).rstrip())

@@ -10,7 +10,7 @@ from ..config.document import Document
 from ..config.errors import Invalid, suggest
 from ..config.flow import Flow, pipeline_name
 from ..config.model import Loading, validate
-from ..config.settings import Settings
+from ..config.settings import SETTINGS_FILE, load_settings
 from ..engine.contracts import Owner
 from ..engine.plan import Plan, PlanError
 from ..engine.runs.contracts import SINK
@@ -18,7 +18,6 @@ from ..engine.runs.graph import Graph
 from ..pyflows import sources
 from .feedback import refuse_feedback
 
-SETTINGS_FILE = "headrace.yaml"
 SCHEMA_FILE = "flow.schema.json"
 FLOW_SUFFIXES = (".yaml", ".yml", ".json", ".py")
 
@@ -33,15 +32,9 @@ class Flows:
 
 class Project:
     def __init__(self, root: Path, unset_secrets: set[str] | None = None) -> None:
-        if not root.is_dir():
-            raise Invalid(f"{root} is not a folder")
+        self.settings = load_settings(root, unset_secrets)
         self.root = root.resolve()
         self.state_folder = self.root / ".headrace"
-        self.settings = Settings()
-        if (path := self.root / SETTINGS_FILE).exists():
-            document = Document(path, SETTINGS_FILE)
-            if document.data is not None:
-                self.settings = validate(Settings, document, Loading(self.root, {}, unset_secrets))
         self._loading = Loading(self.root, self.settings.connections, unset_secrets)
         self._outlines: dict[Path, tuple[object, Outline | None]] = {}
         """Every flow that starts asks about all the others."""

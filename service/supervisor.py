@@ -11,6 +11,7 @@ from sqlite3 import Connection
 from ..config.errors import HeadraceError, Outage
 from ..config.inputs import default_inputs
 from ..config.secrets import redact
+from ..config.settings import SETTINGS_FILE
 from ..engine import metrics
 from ..engine.contracts import Context, Endpoint, Trigger
 from ..engine.reporting import Reporter
@@ -27,7 +28,7 @@ from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.replay import ReplayTrigger
 from .catalog import Catalog
-from .project import SETTINGS_FILE, Loaded, Project
+from .project import Loaded, Project
 from .watched import unknown_names
 
 RELOAD_SECONDS = 0.5

@@ -1,0 +1,77 @@
+"""The kinds of values on the command line, and the arguments that commands share."""
+
+import argparse
+from collections.abc import Callable
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+Parser = argparse.ArgumentParser
+Handler = Callable[[argparse.Namespace], int]
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("expected name=value")
+    return name, value
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("expected a port from 0 to 65535")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        if (value := float(text)) >= 0:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a number of seconds")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError("expected a whole number")
+    return int(text)
+
+
+def letter_id(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError("expected an id from: headrace dead-letters list")
+    return int(text)
+
+
+def moment(text: str) -> date:
+    try:
+        value = (date if len(text) <= 10 else datetime).fromisoformat(text)
+        if 1971 <= value.year < 9000:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a date or a time, as in 2027-01-31T10:00")
+
+
+def add_common(parser: Parser) -> None:
+    """These may stand before or after the command, so no level has a default of its own."""
+    add, unset = parser.add_argument, argparse.SUPPRESS
+    add("-C", "--project", type=Path, default=unset, metavar="DIR", help="default: this folder")
+    add("--log-format", choices=["plain", "json"], default=unset, help="overrides logFormat")
+
+
+def add_command(group: Any, name: str, handler: Handler, summary: str) -> Parser:
+    command: Parser = group.add_parser(name, help=summary, description=summary)
+    command.set_defaults(handler=handler)
+    add_common(command)
+    return command
+
+
+def add_wait(command: Parser) -> None:
+    summary = "how long to wait out an outage (default: 30)"
+    command.add_argument("--wait", type=seconds, default=30, metavar="SECONDS", help=summary)
+
+
+def add_pairs(command: Parser, option: str) -> None:
+    command.add_argument(option, type=pair, action="append", default=[], metavar="NAME=VALUE")
