@@ -3,7 +3,7 @@ BIN := .venv/bin
 # mypy finds the package by this link, whatever the clone's folder is called.
 LINK := .cache/link
 PACKAGE := __init__.py __main__.py config state engine formats connections pyflows \
-	triggers sources transforms sinks tasks service
+	triggers sources transforms sinks tasks service plugin.py testing
 
 .PHONY: test lint format demo bench reference servers servers-stop
 
