@@ -12,8 +12,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import asynccontextmanager, closing, suppress
-from itertools import pairwise
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import pymysql
@@ -23,20 +22,15 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 import servers
-from headrace.config.inputs import resolve_inputs
-from headrace.engine.contracts import Trigger
-from headrace.engine.messages import Messages, Position
-from headrace.engine.runner import Runner
-from headrace.formats.json import JsonDecoder, KeyDecoder
-from headrace.service import attending, once
+from headrace.service import attending
 from headrace.service.project import Project as LoadedProject
 from headrace.state import runs
 from headrace.state.files import Files
-from headrace.state.letters import Letters
 from headrace.state.store import Store
-from headrace.triggers.manual import ManualTrigger
-
-PUBLIC_HOOK = {"type": "webhook", "public": True}
+from headrace.testing.project import PUBLIC_HOOK as PUBLIC_HOOK
+from headrace.testing.project import Log as Log
+from headrace.testing.project import ScratchProject, encoded
+from headrace.testing.project import Tombstone as Tombstone
 
 
 def unique(prefix):
@@ -50,46 +44,6 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.05)
     return value
-
-
-def encoded(record):
-    """Bytes and None stay as they are, text is taken to be JSON already, and the rest becomes
-    it."""
-    if record is None or isinstance(record, bytes):
-        return record
-    return (record if isinstance(record, str) else json.dumps(record)).encode()
-
-
-class Tombstone(NamedTuple):
-    key: Any
-
-
-class Log(Trigger):
-    """A stream in memory whose batches end exactly where the test says."""
-
-    records: Any
-    cuts: Any
-
-    @asynccontextmanager
-    async def open(self, context):
-        yield self
-
-    async def run(self, feed):
-        stream = "log:test@1"
-        first = (await feed.claim({stream: Position(0)}))[stream].offset
-        edges = sorted({first, len(self.records), *(cut for cut in self.cuts if cut > first)})
-        for start, end in pairwise(edges):
-            part = self.records[start:end]
-            gone = [isinstance(each, Tombstone) for each in part]
-            keys = [encoded(each.key) if g else None for each, g in zip(part, gone, strict=True)]
-            values = [None if g else encoded(each) for each, g in zip(part, gone, strict=True)]
-            span = stream, Position(start), Position(end), JsonDecoder(), values, range(start, end)
-            keyed = {"keys": keys if any(gone) else None, "key_decoder": KeyDecoder()}
-            await feed.send(Messages(*span, 0, "record ", **keyed))
-            await feed.drain()
-
-    async def acknowledge(self, feed):
-        pass
 
 
 class Execution(NamedTuple):
@@ -120,26 +74,11 @@ class Execution(NamedTuple):
         return Files(self.root / ".headrace").find(uri)
 
 
-class Project:
+class Project(ScratchProject):
     def __init__(self, root):
-        self.root = root
-        (root / "flows").mkdir(parents=True)
+        super().__init__(root)
         self.env = {}
-        self.log = []
         self.services = []
-
-    def write(self, name, content):
-        """Put a file in place at once, as a sender who renames it would."""
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        staging = path.with_name(f".{path.name}.new")
-        staging.write_bytes(content if isinstance(content, bytes) else content.encode())
-        staging.replace(path)
-        return path
-
-    def flow(self, *pipeline, id="flow", triggers=(PUBLIC_HOOK,), **keys):
-        flow = {"id": id, "triggers": list(triggers), "pipeline": list(pipeline), **keys}
-        return self.write(f"flows/{id}.json", json.dumps(flow, indent=1, ensure_ascii=False))
 
     def tasks(self, *tasks, id="flow", **keys):
         """A flow of tasks. One that has no id gets t1, t2 and so on."""
@@ -184,38 +123,6 @@ class Project:
             text=True,
             timeout=timeout,
         )
-
-    def run(self, flow="flow", triggers=None, patience=0, **inputs):
-        """As `headrace run`, in this process. It raises what stops the flow, or gives its
-        Status."""
-
-        async def main():
-            project = LoadedProject(self.root)
-            plan = project.find(flow)
-            given = resolve_inputs(plan.flow.inputs, inputs, {}) if inputs else None
-            async with once.context_for(project, plan, given) as context:
-                chosen = triggers or {each.name: each for each in plan.triggers}
-                chosen = chosen or {"run": ManualTrigger(type="run")}
-                owners = project.owners(plan)
-                await Runner(plan, context, chosen, owners, asyncio.Event(), patience).run()
-                return context.status
-
-        return uvloop.run(main())
-
-    def push(self, *records, cuts=(), flow="flow", patience=0):
-        """Add JSON records and Tombstones to one stream, and run the flow on it.
-
-        They go in one batch, unless `cuts` lists the indices before which a batch ends.
-        """
-        before = len(self.log)
-        self.log += records
-        log = Log(type="log", records=self.log, cuts=[before + cut for cut in cuts])
-        return self.run(flow, {"log": log}, patience)
-
-    def letters(self):
-        """The dead letters, oldest first."""
-        with closing(Store(self.root / ".headrace")) as store:
-            return [stored.letter for stored in asyncio.run(Letters(store).find())]
 
     def csv(self, name):
         if not (self.root / name).exists():
