@@ -5,7 +5,9 @@ gets a rank. A number takes the widest scale seen so far in its field, and a nul
 field's highest rank so far. Rows are then grouped by their ranks, and there is mostly one group.
 """
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -177,6 +179,17 @@ def _rank_moments(values: pa.Array, ranks: pa.Array) -> pa.Array:
             parsed = parse_moments(values, cells.matches(values, pattern), arrow_type)
             ranks = _assign(ranks, parsed.is_valid(), _rank(rank))
     return ranks
+
+
+def moment_ranks(values: pa.Array) -> set[int]:
+    """The ranks among some text, which has no nulls: kinds of moment, and `TEXT`."""
+    first = values[0].as_py()
+    for rank, pattern, arrow_type in _MOMENTS:
+        if re.fullmatch(pattern, first) and not cells.matches(values, pattern).false_count:
+            with suppress(pa.ArrowInvalid):
+                values.cast(arrow_type)
+                return {rank}
+    return set(pc.unique(_rank_moments(values, pa.repeat(_rank(TEXT), len(values)))).to_pylist())
 
 
 def _usual_number(scale: int) -> str:

@@ -165,7 +165,7 @@ def _reader(
     fields = [(slot, msgspec.Raw, ABSENT) for slot in slots]
     struct = msgspec.defstruct("Record", fields, rename=slots, forbid_unknown_fields=True, gc=False)
     decode = msgspec.json.Decoder(struct).decode
-    pick = msgspec.structs.astuple
+    pick: Callable[[Any], Values] = msgspec.structs.astuple
     if kept != names:
         pick = _picker([slot for slot, name in slots.items() if name in kept])
     return lambda records: map(pick, map(decode, records))
@@ -176,7 +176,7 @@ def _picker(slots: Sequence[str]) -> Callable[[Any], Values]:
     if len(slots) > 1:
         return attrgetter(*slots)
     if slots:
-        get = attrgetter(*slots)
+        get = attrgetter(slots[0])
         return lambda record: (get(record),)
     return lambda _: ()
 
@@ -244,6 +244,13 @@ def decode_lists(records: Sequence[bytes]) -> tuple[Rows, Faults] | None:
         own, name = values.take(pa.arange(number, len(values), width)), str(number + 1)
         columns[name] = Column.from_json(_as_text(own, name, faults))
     return Rows.of(columns, len(records)).without(faults), faults
+
+
+def flatten_arrays(documents: Sequence[bytes]) -> tuple[Column, list[int]]:
+    """The items of valid arrays in one column, and how many each array has."""
+    arrays = list(map(_as_array, documents))
+    items = _cells(_lines(reduce(iadd, arrays, []), documents))
+    return Column.from_json(items.cast(pa.string())), list(map(len, arrays))
 
 
 def array_items(document: bytes) -> list[bytes]:

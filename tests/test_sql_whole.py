@@ -93,7 +93,7 @@ def test_columns_of_a_mysql_source_keep_their_values(project, mysql):
 
 
 def test_an_input_larger_than_memory(project, monkeypatch):
-    monkeypatch.setattr(database, "MEMORY_LIMIT", "100MB")
+    monkeypatch.setitem(database.FOR_STAGES, "memory_limit", "100MB")
     count, padding = 600_000, "x" * 240
     lines = (f"{n * 7919 % count},{n}{padding}\n" for n in range(count))
     query = """select count(*), sum(length(note)), count(*) filter (n = place - 1)

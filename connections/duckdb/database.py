@@ -8,8 +8,12 @@ from typing import NamedTuple
 
 import duckdb
 
-MEMORY_LIMIT = "256MB"
-"""Beyond this, a query over a whole input spills to disk."""
+FOR_STAGES = {
+    # Beyond this, a query over a whole input spills to disk.
+    "memory_limit": "256MB",
+    # Left on, these order a join's rows by the size of the batch.
+    "disabled_optimizers": "join_order,build_side_probe_side",
+}
 
 _opening = Lock()
 _databases: dict[Path | None, duckdb.DuckDBPyConnection] = {}
@@ -22,11 +26,11 @@ def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
         spill = spill or next(iter(_databases), None)
         if spill not in _databases:
             _databases.pop(None, None)
-            _databases[spill] = _open(spill)
+            _databases[spill] = open_database(spill, **FOR_STAGES)
         return _databases[spill].cursor()
 
 
-def _open(spill: Path | None) -> duckdb.DuckDBPyConnection:
+def open_database(spill: Path | None, **settings: str) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -35,9 +39,7 @@ def _open(spill: Path | None) -> duckdb.DuckDBPyConnection:
             "allow_persistent_secrets": False,
             "python_enable_replacements": False,
             "temp_directory": str(spill or ""),
-            "memory_limit": MEMORY_LIMIT,
-            # Left on, these order a join's rows by the size of the batch.
-            "disabled_optimizers": "join_order,build_side_probe_side",
+            **settings,
         }
     )
     for setting in (

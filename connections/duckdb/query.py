@@ -268,7 +268,7 @@ class Query(Transformer):
         relation = self._connection.sql(self._statement.sql(cast_rank, probe))
         names, kinds = relation.columns, relation.types
         if any(kind.id in NESTED | EXOTIC for kind in kinds):
-            forms = (_storable(f"#{number}", kind.id) for number, kind in enumerate(kinds, 1))
+            forms = (storable(f"#{number}", kind.id) for number, kind in enumerate(kinds, 1))
             relation = relation.project(", ".join(forms))
         return Bound(relation, names, [kind.id in NESTED or str(kind) == "JSON" for kind in kinds])
 
@@ -296,7 +296,7 @@ def _has_native_form(declared: ColumnType) -> bool:
     return declared.kind in ("text", "integer", "binary", "date", "timestamp", "timestamptz")
 
 
-def _storable(column: str, kind: str) -> str:
+def storable(column: str, kind: str) -> str:
     if kind in NESTED:
         return f"to_json({column})"
     return f"{column}::VARCHAR" if kind in EXOTIC else column

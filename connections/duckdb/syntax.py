@@ -13,13 +13,21 @@ INPUT = "rows"
 RECORD = "__record"
 SPECIAL_FORMS = {"unnest", "unlist", "date"}
 TABLE_FUNCTIONS = {"unnest", "range", "generate_series", "json_each", "json_tree", "repeat"}
+QUERIES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
 
 Tree = dict[str, Any]
 
 
+class Unparsed(ValueError):
+    def __init__(self, reason: str, position: int) -> None:
+        super().__init__(reason)
+        self.position = position
+        """In bytes."""
+
+
 def parse(sql: str, tables: Collection[str]) -> Tree:
     """Raises ValueError unless this is one SELECT that reads `rows`."""
-    tree = _to_tree(sql)
+    tree = to_tree(sql)
     nodes = list(descendants(tree))
     known = {INPUT, *map(str.lower, tables)}
     known.update(entry["key"].lower() for node in nodes for entry in ctes(node))
@@ -51,12 +59,14 @@ def _call(function: str, argument: str) -> str:
         return str(connection.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
 
 
-def _to_tree(sql: str) -> Tree:
+def to_tree(sql: str) -> Tree:
     parsed = json.loads(_call("json_serialize_sql", sql))
     if parsed["error"] and parsed["error_type"] == "parser":
-        raise ValueError(parsed["error_message"])
+        raise Unparsed(parsed["error_message"], int(parsed.get("position", 0)))
     nodes: list[Tree] = [each["node"] for each in parsed.get("statements", ())]
-    if len(nodes) != 1:
+    # DuckDB allows a DELETE or an INSERT in a WITH clause.
+    kinds = {node["type"] for node in descendants(nodes) if "cte_map" in node}
+    if len(nodes) != 1 or not kinds <= QUERIES:
         raise ValueError("expected exactly one SELECT")
     return nodes[0]
 
@@ -68,7 +78,7 @@ def to_sql(tree: Tree) -> str:
 
 @cache
 def _select(item: str) -> Tree:
-    return _to_tree(f"SELECT {item}")
+    return to_tree(f"SELECT {item}")
 
 
 def expression(sql: str) -> Tree:

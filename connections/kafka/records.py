@@ -17,6 +17,8 @@ PART_BYTES = 2 << 20
 """A compressed response can be many times this, so it is unpacked a part at a time."""
 BATCH_START = struct.Struct(">qi")
 """The first offset, and the length of the rest."""
+BATCH_HEAD = struct.Struct(">qi11xi")
+"""Those, and how far the last offset is from the first."""
 
 _value, _offset = attrgetter("value"), attrgetter("offset")
 
@@ -49,6 +51,18 @@ class Part:
         self.values += values
         self.records += records if keep else ()
 
+    def only(self, indices: list[int]) -> "Part":
+        values = list(map(self.values.__getitem__, indices))
+        keys = self.tombstone_keys
+        return Part(
+            self.end,
+            values,
+            list(map(self.offsets.__getitem__, indices)),
+            self.records and list(map(self.records.__getitem__, indices)),
+            keys and {new: keys[old] for new, old in enumerate(indices) if old in keys},
+            sum(map(len, filter(None, values))),
+        )
+
 
 class _Lenient(bytearray):
     """Its slices decode whatever they hold, and show what is not UTF-8 as `\\xff`."""
@@ -79,6 +93,16 @@ def _bytes_of(batch: Any, response: bytes) -> bytes:
         if first_offset == batch.base_offset:
             return response[start:end]
         start = end
+
+
+def end_of(response: bytes, start: int) -> int:
+    """The offset after the last whole batch, without unpacking any."""
+    at = 0
+    while at + BATCH_HEAD.size <= len(response):
+        first_offset, length, last = BATCH_HEAD.unpack_from(response, at)
+        if (at := at + BATCH_START.size + length) <= len(response):
+            start = max(start, first_offset + last + 1)
+    return start
 
 
 def unpack(fetched: Fetched, start: int, stop: float, keep_records: bool) -> Iterator[Part]:
