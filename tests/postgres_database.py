@@ -1,7 +1,7 @@
 """A database on a PostgreSQL test server, seen through another driver than Headrace's."""
 
 import psycopg
-from psycopg import sql
+from psycopg import rows, sql
 
 from harness import unique
 
@@ -48,6 +48,12 @@ class PostgresDatabase:
             return self.run(sql.SQL("SELECT count(*) FROM {}").format(name))[0][0]
         except psycopg.errors.UndefinedTable:
             return 0
+
+    def records(self, table="t"):
+        """Its rows by column, ordered by the first."""
+        name = sql.Identifier(*table.split("."))
+        with self.connect() as connection, connection.cursor(row_factory=rows.dict_row) as cursor:
+            return cursor.execute(sql.SQL("SELECT * FROM {} ORDER BY 1").format(name)).fetchall()
 
     def sink(self, table="t", **keys):
         return {"type": "postgres", "connection": self.url, "table": table, **keys}

@@ -54,9 +54,10 @@ def row_count(status: str) -> int:
     return int(last) if last.isdigit() else 0
 
 
-async def _in_parts(data: memoryview) -> AsyncIterator[memoryview]:
-    for start in range(0, len(data), UPLOAD_BYTES):
-        yield data[start : start + UPLOAD_BYTES]
+async def _in_parts(pieces: list[bytes | memoryview]) -> AsyncIterator[bytes | memoryview]:
+    for piece in pieces:
+        for start in range(0, len(piece), UPLOAD_BYTES):
+            yield piece[start : start + UPLOAD_BYTES]
 
 
 def _keep_alive(connection: socket.socket) -> None:
@@ -126,11 +127,11 @@ class Client:
         """A whole result, of a statement that COPY does not take."""
         with overheard(await self.driver()) as answer:
             await self.run(sql)
-        return await in_thread(answer.rows)
+        return answer.rows() if answer.is_small else await in_thread(answer.rows)
 
-    async def copy_in(self, sql: str, data: memoryview | AsyncIterator[bytes]) -> int:
+    async def copy_in(self, sql: str, data: list[bytes | memoryview] | AsyncIterator[bytes]) -> int:
         driver = await self.driver()
-        parts = _in_parts(data) if isinstance(data, memoryview) else data
+        parts = _in_parts(data) if isinstance(data, list) else data
         with self._failures():
             async with asyncio.timeout(self._seconds):
                 return row_count(await driver._copy_in(sql, parts, None))

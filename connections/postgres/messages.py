@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import asyncpg
 
+SMALL_BYTES = 64 << 10
 HEADER = struct.Struct("!cI")
 FIELD = struct.Struct("!6xI2xi2x")
 LENGTH = struct.Struct("!i")
@@ -39,6 +40,10 @@ class Answer(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._driver.resume_writing()
+
+    @property
+    def is_small(self) -> bool:
+        return len(self._data) < SMALL_BYTES
 
     def fields(self) -> list[Field]:
         fields, rest = [], next(self._bodies(b"T"), b"")[2:]

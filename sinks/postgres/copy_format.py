@@ -1,0 +1,169 @@
+"""Columns as the data of a COPY, a whole column at a time.
+
+It is binary, which spares the server its parsing, unless some type has no encoder here.
+"""
+
+import struct
+import sys
+from array import array
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...engine import cells
+from .dialect import UUID
+from .storage import Storage
+
+HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+TRAILER = b"\xff\xff"
+NULL = pa.scalar(b"\xff\xff\xff\xff", pa.binary())
+NOTHING = pa.scalar(b"", pa.binary())
+DAYS_TO_2000 = 10_957
+"""The server counts from then."""
+MICROSECONDS_TO_2000 = DAYS_TO_2000 * 86_400 * 10**6
+NEGATIVE = 0x4000
+MAX_NUMERIC_DIGITS = 100
+"""Every number is padded to the longest."""
+ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
+
+Encoder = Callable[[pa.Array], pa.Array | None]
+"""From text without nulls. None if the server must read some of it."""
+
+
+class Encoded(NamedTuple):
+    format: str
+    rows: pa.Array
+
+    def data(self, start: int, stop: int) -> list[bytes | memoryview]:
+        body = cells.contents(self.rows[start:stop])
+        return [HEADER, body, TRAILER] if self.format == "binary" else [body]
+
+
+def encode(columns: Sequence[tuple[Storage, pa.Array]]) -> Encoded:
+    if all(s.base in _ENCODERS or values.null_count == len(values) for s, values in columns):
+        fields = [_binary_field(*column) for column in columns]
+        if all(fields):
+            count = pa.scalar(struct.pack("!h", len(columns)), pa.binary())
+            parts = (part for field in fields for part in field)
+            return Encoded("binary", pc.binary_join_element_wise(count, *parts, NOTHING))
+    texts = [_text_field(*column) for column in columns]
+    return Encoded("text", cells.join(cells.join(*texts, separator="\t"), "\n"))
+
+
+def _text_field(storage: Storage, values: pa.Array) -> pa.Array:
+    if storage.base == "bytea":
+        values = cells.join("\\x", values)
+    for character in cells.characters_in(values, "".join(ESCAPES)):
+        values = pc.replace_substring(values, character, ESCAPES[character])
+    return values.fill_null("\\N")
+
+
+def _binary_field(storage: Storage, values: pa.Array) -> list[pa.Array | pa.Scalar]:
+    """Lengths and contents. Empty if it cannot be binary."""
+    if values.null_count == len(values):
+        return [pa.repeat(NULL, len(values))]
+    if (contents := _ENCODERS[storage.base](values.drop_null())) is None:
+        return []
+    if pa.types.is_fixed_size_binary(contents.type):
+        lengths = pa.scalar(struct.pack("!i", contents.type.byte_width), pa.binary())
+    else:
+        lengths = _big_endian(pc.binary_length(contents)).cast(pa.binary())
+    contents = contents.cast(pa.binary())
+    if not values.null_count:
+        return [lengths, contents]
+    fields = pc.binary_join_element_wise(lengths, contents, NOTHING)
+    return [pc.replace_with_mask(pa.repeat(NULL, len(values)), values.is_valid(), fields)]
+
+
+def _fixed(width: int, data: "bytes | array[int]") -> pa.Array:
+    buffer = pa.py_buffer(data)
+    return pa.Array.from_buffers(pa.binary(width), buffer.size // width, [None, buffer])
+
+
+def _big_endian(numbers: pa.Array, per_cell: int = 1) -> pa.Array:
+    width = numbers.type.byte_width
+    words = array({2: "h", 4: "i", 8: "q"}[width])
+    words.frombytes(numbers.buffers()[1].slice(numbers.offset * width, len(numbers) * width))
+    if sys.byteorder == "little":
+        words.byteswap()
+    return _fixed(width * per_cell, words)
+
+
+def _number(kind: pa.DataType, values: pa.Array) -> pa.Array:
+    return _big_endian(values.cast(kind))
+
+
+def _boolean(values: pa.Array) -> pa.Array:
+    return pc.equal(values, cells.text("true")).cast(pa.int8()).view(pa.binary(1))
+
+
+def _date(values: pa.Array) -> pa.Array:
+    days = values.cast(pa.date32()).view(pa.int32())
+    return _big_endian(pc.subtract(days, pa.scalar(DAYS_TO_2000, pa.int32())))
+
+
+def _moment(zone: str | None, values: pa.Array) -> pa.Array:
+    since_1970 = values.cast(pa.timestamp("us", zone)).view(pa.int64())
+    return _big_endian(pc.subtract(since_1970, pa.scalar(MICROSECONDS_TO_2000, pa.int64())))
+
+
+def _time(values: pa.Array) -> pa.Array:
+    return _moment(None, cells.join("2000-01-01 ", values))
+
+
+def _bytes(values: pa.Array) -> pa.Array:
+    sizes = pc.divide(pc.binary_length(values), pa.scalar(2, pa.int32()))
+    offsets = pc.cumulative_sum(pa.concat_arrays([pa.array([0], pa.int32()), sizes]))
+    data = pa.py_buffer(bytes.fromhex(str(cells.contents(values), "ascii")))
+    return pa.Array.from_buffers(pa.binary(), len(values), [None, offsets.buffers()[1], data])
+
+
+def _uuid(values: pa.Array) -> pa.Array | None:
+    if cells.matches(values, UUID).false_count:
+        return None
+    return _fixed(16, bytes.fromhex(str(cells.contents(values), "ascii").replace("-", "")))
+
+
+def _numeric(values: pa.Array) -> pa.Array | None:
+    """Digits in base 10,000. The server strips the zeros with which they are padded."""
+    unsigned = pc.ascii_ltrim(values, "-")
+    halves = pc.split_pattern(cells.join(unsigned, "."), ".")
+    whole, fraction = pc.list_element(halves, 0), pc.list_element(halves, 1)
+    places = pc.binary_length(fraction)
+    before, after = (-(-pc.max(each).as_py() // 4) for each in (pc.binary_length(whole), places))
+    if 4 * (before + after) > MAX_NUMERIC_DIGITS:
+        return None
+    padded = cells.join(
+        pc.ascii_lpad(whole, 4 * before, "0"), pc.ascii_rpad(fraction, 4 * after, "0")
+    )
+    digits = _fixed(4, bytes(cells.contents(padded))).cast(pa.string()).cast(pa.int16())
+    signs = pc.multiply(
+        pc.starts_with(values, "-").cast(pa.int16()), pa.scalar(NEGATIVE, pa.int16())
+    )
+    parts = [signs, places.cast(pa.int16())]
+    fields = [*map(_big_endian, parts), _big_endian(digits, before + after)]
+    head = pa.scalar(struct.pack("!hh", before + after, before - 1), pa.binary())
+    joined = pc.binary_join_element_wise(head, *(f.cast(pa.binary()) for f in fields), NOTHING)
+    return joined.cast(pa.binary(8 + 2 * (before + after)))
+
+
+_ENCODERS: dict[str, Encoder] = {
+    **dict.fromkeys(("text", "varchar", "bpchar", "citext", "enum", "json"), lambda values: values),
+    "jsonb": partial(cells.join, "\x01"),  # the version of its format
+    "bool": _boolean,
+    "int2": partial(_number, pa.int16()),
+    "int4": partial(_number, pa.int32()),
+    "int8": partial(_number, pa.int64()),
+    "float4": partial(_number, pa.float32()),
+    "float8": partial(_number, pa.float64()),
+    "numeric": _numeric,
+    "date": _date,
+    "time": _time,
+    "timestamp": partial(_moment, None),
+    "timestamptz": partial(_moment, "UTC"),
+    "bytea": _bytes,
+    "uuid": _uuid,
+}

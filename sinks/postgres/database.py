@@ -1,0 +1,224 @@
+"""A sink's session on PostgreSQL."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from ...config.errors import Outage
+from ...config.postgres import PostgresServer
+from ...connections.postgres.client import STATEMENT_SECONDS, Client, literal
+from ...connections.postgres.errors import LOCK_TIMEOUT, ServerError, withholding_values
+from ...connections.tables.contracts import Database, Deadlock
+from ...connections.tables.table import Table, Target
+from ...engine.contracts import Written
+from ...engine.rows import Fault, Faults, Rows
+from .catalog import DEFINITION, PostgresTable, describe
+from .dialect import PostgresDialect
+from .loader import COPY, Loader
+from .merging import PostgresMerging
+from .refusals import fault_of
+
+IDLE_SECONDS = 10
+"""After this the server ends our session, so that a frozen process cannot keep its locks."""
+LOCK_SECONDS = 15
+PING_SECONDS = 3
+DEADLOCK = "40P01"
+BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
+"""A constraint that failed only at the commit could not be put down to a row."""
+SETTINGS = {
+    "idle_in_transaction_session_timeout": f"{IDLE_SECONDS}s",
+    "lock_timeout": f"{LOCK_SECONDS}s",
+    "statement_timeout": "0",
+    "client_min_messages": "error",
+    "array_nulls": "on",
+    "jit": "off",
+    "random_page_cost": "1.1",  # or a few thousand keys would be found by reading a whole table
+}
+SET_UP = f"""
+SELECT set_config(name, 'on', false) FROM pg_settings
+  WHERE name = 'synchronous_commit' AND setting = 'off';
+SELECT set_config(name, '{IDLE_SECONDS}s', false) FROM pg_settings
+  WHERE name = 'idle_session_timeout';
+PREPARE definition(text) AS {DEFINITION}
+"""
+"""A commit that is answered must last, since its input is then let go."""
+
+
+class _Writer(Client):
+    async def _set_up(self) -> None:
+        await super()._set_up()
+        await self.run(SET_UP)
+
+
+class PostgresDatabase(Database):
+    def __init__(self, server: PostgresServer, warn: Callable[[str], None], replaces: bool) -> None:
+        if len(server.addresses) > 1:
+            server = server.model_copy(update={"target_session_attrs": "read-write"})
+        # One statement of a snapshot may cover the whole table.
+        self.client = _Writer(server, SETTINGS, None if replaces else STATEMENT_SECONDS)
+        self.dialect = PostgresDialect()
+        self._warn, self._loader = warn, Loader(self.client)
+        self._tables: dict[str, PostgresTable] = {}
+        self._in_transaction = self._has_savepoint = False
+        self._locks: set[str] = set()
+
+    @asynccontextmanager
+    async def _working(self) -> AsyncIterator[None]:
+        if not self._in_transaction:
+            await self.idle()
+        try:
+            with withholding_values(self._warn):
+                yield
+        except ServerError as error:
+            if error.code == LOCK_TIMEOUT:
+                await self._end_frozen_writers()
+            raise Deadlock(str(error)) if error.code == DEADLOCK else error from None
+
+    async def _end_frozen_writers(self) -> None:
+        """No timeout of the server's ends a session whose client stopped within a COPY."""
+        other = Client(self.client.server)
+        try:
+            with suppress(Outage):
+                await other.run(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                    "WHERE usename = current_user AND datname = current_database() "
+                    "AND state = 'active' AND wait_event = 'ClientRead' AND starts_with(query, $1) "
+                    f"AND query_start < now() - interval '{IDLE_SECONDS} seconds'",
+                    COPY,
+                )
+        finally:
+            await other.quit()
+
+    def _begun(self, sql: str) -> str:
+        """Beginning costs no round trip of its own."""
+        begin, self._in_transaction = "" if self._in_transaction else BEGIN, True
+        return begin + sql
+
+    async def query(self, sql: str) -> Sequence[Sequence[Any]]:
+        async with self._working():
+            return await self.client.fetch_text(self._begun(sql))
+
+    async def execute(self, sql: str) -> int:
+        async with self._working():
+            return await self.client.run(self._begun(sql))
+
+    async def attempt(self, statements: Sequence[str]) -> Fault | None:
+        async with self._working():
+            sql = ";".join(["SAVEPOINT attempt", *statements, "RELEASE attempt"])
+            try:
+                await self.client.run(self._begun(sql), patient=True)
+            except ServerError as error:
+                if not (fault := fault_of(error)):
+                    raise
+                await self.client.run("ROLLBACK TO attempt; RELEASE attempt")
+                return fault
+        return None
+
+    def _name(self, table: str) -> str:
+        return literal(self.dialect.table(table))
+
+    async def comment_on(self, table: str) -> str | None:
+        found = await self.query(
+            "SELECT obj_description(oid, 'pg_class') FROM pg_class "
+            f"WHERE oid = to_regclass({self._name(table)})"
+        )
+        return (found[0][0] or "") if found else None
+
+    async def look_at(self, name: str) -> Table | None:
+        look = f"EXECUTE definition({self._name(name)})"
+        if name not in self._tables:
+            if not (found := await self.query(look)):
+                return None
+            await self._note(name, found[0][0])
+        lock = f"LOCK TABLE {self.dialect.table(name)} IN ROW EXCLUSIVE MODE"
+        ((definition,),) = await self.query(f"{lock}; {look}")
+        if self._tables[name].definition != definition:
+            await self._note(name, definition)
+        return self._tables[name]
+
+    async def _note(self, name: str, definition: str) -> None:
+        async with self._working():
+            self._tables[name] = await describe(self.client, name, definition)
+
+    async def define(self, statements: Sequence[str]) -> None:
+        async with self._working():
+            await self.client.run(";".join(statements), patient=True)
+
+    async def write(self, target: Target, rows: Rows) -> Written:
+        async with self._working():
+            if not self._in_transaction:
+                await self.client.run(self._begun(""))
+            return await self._loader.write(target, rows)
+
+    async def delete(self, table: Table, keys: Rows) -> Faults:
+        return (await self.write(Target(table, "delete", list(keys.columns)), keys)).faults
+
+    async def savepoint(self) -> None:
+        """The one before is let go, since each would hold a lock to the end."""
+        before, self._has_savepoint = "RELEASE records;" * self._has_savepoint, True
+        await self.execute(f"{before}SAVEPOINT records")
+
+    async def back_to_savepoint(self) -> None:
+        await self.execute("ROLLBACK TO records")
+
+    async def merging(
+        self, table: Table, key: Sequence[str], indexes: Sequence[Sequence[str]]
+    ) -> PostgresMerging:
+        assert isinstance(table, PostgresTable)
+        merging = PostgresMerging(self.dialect, table, key, indexes)
+        await self.execute(merging.create())
+        return merging
+
+    async def referrers(self, table: Table) -> Sequence[str]:
+        found = await self.query(
+            "SELECT conrelid::regclass FROM pg_constraint "
+            f"WHERE confrelid = to_regclass({self._name(table.name)})"
+        )
+        return [name for (name,) in found]
+
+    async def lock(self, name: str) -> bool:
+        try:
+            async with self._working():
+                await self.client.run(f"SELECT pg_advisory_lock(hashtext({literal(name)}))")
+        except ServerError as error:
+            if error.code != LOCK_TIMEOUT:
+                raise
+            return False
+        self._locks.add(name)
+        return True
+
+    async def unlock(self, name: str) -> None:
+        await self.client.run(f"SELECT pg_advisory_unlock(hashtext({literal(name)}))")
+        self._locks.discard(name)
+
+    async def commit(self) -> None:
+        await self._end("COMMIT")
+
+    async def roll_back(self) -> None:
+        await self._end("ROLLBACK")
+
+    async def _end(self, how: str) -> None:
+        if self._in_transaction:
+            await self.execute(how)
+        self._ended()
+
+    def _ended(self) -> None:
+        self._in_transaction = self._has_savepoint = False
+        self._loader.ended()
+
+    async def idle(self) -> None:
+        resting = time.monotonic() - self.client.last_used
+        if self._in_transaction or self._locks:
+            if resting > PING_SECONDS:
+                await self.client.run("SELECT")
+        elif resting > IDLE_SECONDS / 2:
+            await self.client.quit()
+
+    async def quit(self) -> None:
+        self._ended()
+        self._locks.clear()
+        await self.client.quit()
+
+    async def close(self) -> None:
+        self.client.close()
