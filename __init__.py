@@ -3,13 +3,15 @@
 # Nothing is imported yet: under `python -m`, a project's json.py would still shadow a library.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .config.errors import Halt, Outage
+    from .config.errors import Failure, Halt, Invalid, Outage
     from .pyflows.api import builtin, flow, task, template
     from .pyflows.database import connection, query
     from .pyflows.runtime import context, secret
 
 __all__ = [
+    "Failure",
     "Halt",
+    "Invalid",
     "Outage",
     "builtin",
     "connection",
@@ -21,7 +23,7 @@ __all__ = [
     "template",
 ]
 _HOMES = {
-    **dict.fromkeys(("Halt", "Outage"), "config.errors"),
+    **dict.fromkeys(("Failure", "Halt", "Invalid", "Outage"), "config.errors"),
     **dict.fromkeys(("builtin", "flow", "task", "template"), "pyflows.api"),
     **dict.fromkeys(("context", "secret"), "pyflows.runtime"),
     **dict.fromkeys(("connection", "query"), "pyflows.database"),

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, ValidationInfo
 
+from .access import ServerTls, User
 from .connection import Connection
 from .document import Document
 from .duckdb import DuckDbFile
 from .errors import Invalid
 from .kafka import KafkaCluster
-from .model import Duration, Loading, Model, ProjectPath, Size, validate
+from .model import Duration, Loading, Model, Name, ProjectPath, Size, validate
 from .naming import model_of
 from .postgres import PostgresServer
 from .remotes import FileServer
@@ -36,6 +37,10 @@ class Settings(Model):
     """Connections by name, for flows to refer to."""
     allowed_paths: list[ProjectPath] = []
     """Folders outside the project that the file tasks may read and write."""
+    users: dict[Name, User] = {}
+    """Tokens by name, beside `HEADRACE_TOKEN` and `HEADRACE_READ_TOKEN`."""
+    tls: ServerTls | None = None
+    """The service's own certificate. It is read when the service starts."""
     log_format: Literal["plain", "json"] = "plain"
     """How log lines are written to standard error."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -13,10 +13,11 @@ import pyarrow as pa
 from ..config.errors import Invalid
 from ..config.naming import model_of
 from ..config.secrets import presentable
+from ..config.settings import load_settings
 from ..connections.answers.asking import ask, choose, left_out
 from ..connections.answers.encoding import Encoder
 from ..connections.answers.output import Output
-from ..connections.answers.parameters import for_database
+from ..connections.answers.parameters import statements
 from ..connections.answers.saving import whole_file
 from ..connections.databases.reading import change
 from ..connections.databases.session import SESSIONS, Database
@@ -76,8 +77,8 @@ class Client:
     def execute(self, sql: str, many: Iterable[Parameters]) -> int:
         if (kind := getattr(self._on, "kind", "")) not in SESSIONS:
             raise Invalid("execute() needs a connection to MySQL, PostgreSQL or DuckDB")
-        statements = [each for one in many for each in for_database(sql, one, kind)]
-        return wait(lambda: change(cast(Database, self._on), statements))
+        bound = [each for one in many for each in statements(sql, one, kind)]
+        return wait(lambda: change(cast(Database, self._on), bound))
 
     @asynccontextmanager
     async def _answer(self, sql: str, parameters: Parameters) -> AsyncIterator[Answer]:
@@ -91,7 +92,7 @@ def _reach(project: Location | None) -> Reach:
     """A task has the connections that its run was started with."""
     if project is not None or running.context is None:
         root = Path(project or "").resolve()
-        return Reach(root(root).connections, allowed_paths=None)
+        return Reach(root, load_settings(root).connections, allowed_paths=None)
     connections = {
         name: model_of(keys).model_construct(**keys) for name, keys in running.connections.items()
     }

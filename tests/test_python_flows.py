@@ -57,7 +57,7 @@ def is_gone(pid):
 
 def test_the_public_names():
     names = {"Halt", "Outage", "builtin", "connection", "context", "flow", "secret", "task"}
-    assert set(headrace.__all__) == {*names, "query", "template"}
+    assert set(headrace.__all__) == {*names, "Failure", "Invalid", "query", "template"}
     assert all(callable(getattr(headrace, name)) for name in headrace.__all__)
 
 

@@ -41,13 +41,11 @@ def ask(
     sql: str, on: Model | None, reach: Reach, parameters: Mapping[str, Any], progress: Progress
 ) -> AbstractAsyncContextManager[Answer]:
     """In the SQL, `:name` stands for a parameter."""
-    if _kind(on) not in SESSIONS:
-        sql, used = for_topics(sql, parameters)
-        return open_query(sql, on, reach, used, progress)
-    match for_database(sql, parameters, _kind(on)):
-        case [statement]:
-            return open_query(statement, on, reach, None, progress)
-    raise Invalid("expected one statement")
+    if _kind(on) in SESSIONS:
+        values = for_database(parameters, _kind(on))
+    else:
+        sql, values = for_topics(sql, parameters)
+    return open_query(sql, on, reach, values, progress)
 
 
 def left_out(progress: Progress) -> str:

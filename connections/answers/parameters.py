@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...config.errors import Invalid, suggest
 from ...config.expressions import ExpressionError
 from ...config.expressions.sql import bind_parameters, split_statements
-from ...config.expressions.sql_tokens import DIALECTS, DUCKDB, Dialect, Token, tokens
+from ...config.expressions.sql_tokens import DIALECTS, DUCKDB, Token, tokens
 from ..query import check
 
 
@@ -31,19 +31,18 @@ def for_topics(sql: str, parameters: Mapping[str, Any]) -> tuple[str, dict[str, 
     return sql, {name: _native(name, parameters[name]) for name in used}
 
 
-def for_database(sql: str, parameters: Mapping[str, Any], kind: str) -> list[str]:
-    """Its statements, with the values as literals."""
-    dialect = DIALECTS[kind]
-    values = {
-        name: _spelled(name, _native(name, value), dialect)
-        for name, value in _by_name(parameters).items()
-    }
+def for_database(parameters: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """As values that have literals in SQL."""
+    given = _by_name(parameters).items()
+    return {name: _spelled(name, _native(name, value), kind) for name, value in given}
+
+
+def statements(sql: str, parameters: Mapping[str, Any], kind: str) -> list[str]:
+    dialect, values = DIALECTS[kind], for_database(parameters, kind)
     try:
-        # The other two have a colon of their own, as in list[:n].
-        bound = bind_parameters(sql, values, dialect) if values or dialect.is_mysql else sql
+        return split_statements(bind_parameters(sql, values, dialect) if values else sql, dialect)
     except ExpressionError as error:
         raise Invalid(str(error)) from None
-    return split_statements(bound, dialect)
 
 
 def _is_apart(before: Token) -> bool:
@@ -77,7 +76,7 @@ def _native(name: str, value: Any) -> Any:
     raise Invalid(f"the parameter :{name} is no value that SQL has: {type(value).__name__}")
 
 
-def _spelled(name: str, value: Any, dialect: Dialect) -> Any:
+def _spelled(name: str, value: Any, kind: str) -> Any:
     match value:
         case datetime():
             moment = value.astimezone(UTC) if value.tzinfo else value
@@ -85,8 +84,8 @@ def _spelled(name: str, value: Any, dialect: Dialect) -> Any:
         case date() | time():
             return value.isoformat()
         case list():
-            return [_spelled(name, item, dialect) for item in value]
+            return [_spelled(name, item, kind) for item in value]
         case bytes():
-            call = f"decode(:{name}, 'hex')" if dialect.kind == "postgres" else f"unhex(:{name})"
+            call = f"decode(:{name}, 'hex')" if kind == "postgres" else f"unhex(:{name})"
             raise Invalid(f"the parameter :{name} is bytes; pass its .hex() to {call}")
     return value
