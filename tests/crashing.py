@@ -15,7 +15,9 @@ EFFECTS = [*MYSQL, *KAFKA, *HTTP, *FILE, *S3, *SFTP]
 
 preload(
     *(effect.partition(":")[0] for effect in EFFECTS),
-    *(f"headrace.sinks.{name}.writer" for name in ("http", "kafka", "log", "mysql")),
+    *(f"headrace.sinks.{name}.writer" for name in ("http", "kafka", "log")),
+    "headrace.sinks.mysql.database",
+    "headrace.connections.tables.writer",
     *(f"headrace.sinks.{name}.encoding" for name in ("csv", "json", "parquet")),
     "headrace.connections.file_sinks.writer",
     "headrace.connections.remote.sftp",
