@@ -17,7 +17,7 @@ parser = argparse.ArgumentParser("make bench ARGS=…", description="Run the ben
 parser.add_argument("contests", nargs="*", metavar="CONTEST", help=f"of: {', '.join(CONTESTS)}")
 parser.add_argument("--only", default="", help="a regular expression for the entries to run")
 parser.add_argument("--rounds", type=int, default=2)
-parser.add_argument("--publish", action="store_true", help="rewrite the figures in docs/")
+parser.add_argument("--publish", action="store_true", help="rewrite docs/ from the stored figures")
 arguments = parser.parse_args()
 if unknown := set(arguments.contests) - set(CONTESTS):
     parser.error(f"there is no contest {min(unknown)}")
@@ -59,7 +59,7 @@ try:
         print(CONTESTS[key].title, flush=True)
         results[key], failed = hold(CONTESTS[key])
         failures += [f"{key}: {name}" for name in failed]
-        if not arguments.only and not failed:
+        if results[key] and not arguments.only and not failed:
             (WORK / f"{key}.json").write_text(json.dumps(results[key]))
 finally:
     arena.sql("SET GLOBAL local_infile = 1", "DROP DATABASE IF EXISTS bench")

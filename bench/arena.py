@@ -36,7 +36,8 @@ class Arena:
     def __init__(self) -> None:
         named = servers.servers()
         self.mysql, self.kafka = named["MYSQL_URL"], named["KAFKA_URL"]
-        if not (self.mysql.pid and self.kafka.pid):
+        self.postgres = named["POSTGRES_URL"]
+        if not (self.mysql.pid and self.kafka.pid and self.postgres.pid):
             sys.exit("Start the servers first: make servers")
         self.broker = self.kafka.url.removeprefix("kafka://")
         self.url = f"{self.mysql.url.rpartition('/')[0]}/bench"
@@ -180,6 +181,16 @@ class Process(subprocess.Popen[bytes]):
                 raise WrongOutput(f"it never ended:\n{self.log.read_text()[-3000:]}")
         if self.wait() not in (0, 3):
             raise WrongOutput(self.log.read_text()[-3000:])
+
+    def peak_megabytes(self) -> float:
+        """Waits for its end. The kernel's own account would count the process that started it."""
+        peak, deadline = 0.0, time.monotonic() + GIVE_UP_SECONDS
+        with open(os.pidfd_open(self.pid), "rb") as end:
+            while not select.select([end], [], [], 0.01)[0] and time.monotonic() < deadline:
+                with suppress(StopIteration):  # it is just ending
+                    peak = self.megabytes("VmHWM")
+        self.succeeds()
+        return peak
 
     def rate(self, progress: Callable[[], int], total: int, finished: Callable[[], Any]) -> float:
         """Records a second from the first that are written, so that nobody's start-up counts."""

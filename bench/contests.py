@@ -19,14 +19,18 @@ from . import (
     lakes,
     latency,
     mqtt,
+    postgres,
+    queries,
     remotes,
     resources,
     runs,
+    schemas,
     streams,
+    tables,
     untidy,
 )
 from .arena import PEERS, Arena
-from .datasets import NESTED, ORDER, SPARSE, TYPED, WIDE, Dataset
+from .datasets import NESTED, ORDER, PRODUCT, SPARSE, TYPED, WIDE, WITH_LINES, Dataset
 
 MILLION = Dataset(ORDER, 1_000_000)
 HALF = Dataset(ORDER, 500_000)
@@ -35,6 +39,7 @@ UPSERTS = replace(MILLION, keys=500_000)
 BIG_FILE = Dataset(ORDER, 5_000_000)
 OBJECTS = Dataset(ORDER, 10_000)
 WORKBOOK = Dataset(ORDER, 200_000)
+QUERIED = Dataset(ORDER, 2_000_000, timed=True)
 PACKED = {"CSV, in zstd": "csv.zst", "CSV, in zip": "zip", "Parquet": "parquet"}
 LARGE = {"CSV": "csv", "gzip": "csv.gz", "zstd": "csv.zst", "Parquet": "parquet"}
 BARE = "One bare LOAD DATA"
@@ -51,6 +56,12 @@ CSV_PEERS = {
     "Pathway, 2 threads": "pathway*2",
     "Quix Streams": "quix",
 }
+POSTGRES_PEERS = {
+    "Pathway": "pathway",
+    "Pathway, 2 threads": "pathway*2",
+    "Quix Streams": "quix",
+}
+FRAME_PEERS = {"confluent-kafka + pandas": "whole", "confluent-kafka + pandas in chunks": "chunks"}
 
 
 class Contest(NamedTuple):
@@ -79,6 +90,20 @@ def _several(
 
 def _python(name: str, **keys: str) -> dict[str, str]:
     return {"type": "python", "function": f"{PEERS.parent}/transforms.py:{name}", **keys}
+
+
+def _query(sql: str, data: Dataset = QUERIED, **others: Dataset) -> Callable[[Arena], float]:
+    return given(queries.answer, sql=sql, data=data, **others)
+
+
+def _export(name: str, who: str, **more: str) -> dict[str, Callable[[Arena], float]]:
+    run = given(queries.export, data=QUERIED, who=who)
+    return _several(run, rate=f"{name}, records/s", memory=f"{name}, peak MB", **more)
+
+
+def _postgres(data: Dataset) -> dict[str, Callable[[Arena], float]]:
+    contestants = {"Headrace": "headrace", **POSTGRES_PEERS}
+    return {name: given(postgres.stream, data=data, who=who) for name, who in contestants.items()}
 
 
 def _far_away(arena: Arena) -> float:
@@ -150,6 +175,69 @@ CONTESTS = {
         {
             name: given(streams.to_csv, data=Dataset(ORDER, 2_000_000), who=who)
             for name, who in {"Headrace": "headrace", **CSV_PEERS}.items()
+        },
+    ),
+    "query": Contest(
+        "SQL over a topic of 2 million records, to CSV",
+        "",
+        {
+            **_export("Headrace", "headrace", seconds="Headrace, s"),
+            **{
+                label: entry
+                for name, who in FRAME_PEERS.items()
+                for label, entry in _export(name, who).items()
+            },
+            "The last 1% by time, s": given(queries.latest, data=QUERIED, share=0.01),
+            "limit 10, s": given(queries.first, data=QUERIED, count=10),
+            "Starting and `select 1`, s": _query("select 1 as one"),
+            "An aggregate, s": _query(
+                "select product_id, count(*) as orders, sum(total) as total from {data} group by 1"
+            ),
+            "A join to 5,000 products, s": _query(
+                "select category, sum(quantity) as sold from {data} "
+                "join {products} using (product_id) group by 1",
+                products=Dataset(PRODUCT, 5000),
+            ),
+            "The lines of 10,000 nested documents of 16 KB, s": _query(
+                "select order_id, line.sku, line.qty "
+                "from (select order_id, unnest(lines) as line from {data})",
+                Dataset(NESTED, 10_000),
+            ),
+            "100,000 records of 100 columns, s": _query("from {data}", Dataset(WIDE, 100_000)),
+            "Two of those columns, s": _query("select c0, c1 from {data}", Dataset(WIDE, 100_000)),
+        },
+    ),
+    "avro": Contest(
+        "Other formats, Kafka to MySQL",
+        "rows/s",
+        {
+            "JSON": _kafka(MILLION),
+            "Avro": given(schemas.registered, data=replace(MILLION, wire="avro")),
+            "Protobuf": given(schemas.registered, data=replace(MILLION, wire="protobuf")),
+            "Debezium JSON": given(schemas.changes, data=replace(HALF, wire="debezium")),
+            "Debezium JSON, each record with its schema": given(
+                schemas.changes, data=Dataset(ORDER, 200_000, wire="debezium_schemas")
+            ),
+        },
+    ),
+    "postgres": Contest(
+        "Kafka JSON to PostgreSQL, append",
+        "rows/s",
+        _postgres(MILLION) | {"One bare COPY": given(postgres.bare_copy, data=MILLION)},
+    ),
+    "postgres-upsert": Contest("Kafka JSON to PostgreSQL, upserts", "rows/s", _postgres(UPSERTS)),
+    "tables": Contest(
+        "Kafka JSON to each database with `headrace run`",
+        "records/s",
+        {
+            f"{name}: {label}": given(run, kind=kind, data=data)
+            for name, kind in tables.DATABASES.items()
+            for label, run, data in [
+                ("append", tables.one, MILLION),
+                ("upserts", tables.one, UPSERTS),
+                ("30 topics into 30 tables", tables.mirror, Dataset(ORDER, 20_000, partitions=1)),
+                ("orders with 1 to 5 lines", tables.family, Dataset(WITH_LINES, 200_000)),
+            ]
         },
     ),
     "file": Contest(

@@ -11,7 +11,9 @@ import duckdb
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from . import GIVE_UP_SECONDS, WORK
+from . import GIVE_UP_SECONDS, WORK, wires
+
+FIRST_MILLISECOND = 1_735_689_600_000  # 2025 begins
 
 Columns = tuple[tuple[str, str, str], ...]
 """Each column's name, its MySQL type, and a DuckDB expression of the row number `n`."""
@@ -58,6 +60,12 @@ _LINE = (
     "'b']}"
 )
 NESTED: Columns = (ORDER[0], ("lines", "JSON", f"to_json([{_LINE} for i in range(180)])"))
+_ITEM = "{'line': i, 'sku': 'SKU-' || hash(n, i) % 99999, 'qty': 1 + (hash(i, n) % 9)::int}"
+WITH_LINES: Columns = (*ORDER, ("lines", "JSON", f"[{_ITEM} for i in range(1 + {_pick(7, 5)})]"))
+PRODUCT: Columns = (
+    ("product_id", "BIGINT PRIMARY KEY", "n"),
+    ("category", "VARCHAR(20)", f"'category ' || {_pick(1, 40)}"),
+)
 _MOMENT = f"timestamp '2025-01-01' + to_milliseconds({_pick(1, 2_000_000_000)})"
 TYPED: Columns = (
     ORDER[0],
@@ -71,6 +79,11 @@ TYPED: Columns = (
     ("city", "VARCHAR(40)", f"['Malmö', '東京都', 'Кишинёв', 'São \"P\" 🦊'][1 + {_pick(4, 4)}]"),
     ("ratio", "DOUBLE", f"{_pick(5, 10**9)} / 7"),
 )
+
+
+def one_of_many(number: int) -> Columns:
+    """An order with one more column, which no other number gives it."""
+    return (*ORDER, _MANY[number])
 
 
 @dataclass(frozen=True)
@@ -89,12 +102,20 @@ class Dataset:
     repeat_every: int | None = None
     """Every so many records is sent twice."""
     indexes: tuple[str, ...] = ()
+    wire: str = ""
+    """How the topic holds the records, unless as plain JSON: one of `wires.ENCODERS`."""
+    timed: bool = False
+    """Record `n` is stamped `n` milliseconds after `FIRST_MILLISECOND`."""
 
     @cached_property
     def name(self) -> str:
         traits = self.columns, self.count, self.partitions, self.keys, self.bad_every
         described = repr((*traits, self.intact, self.repeat_every)).encode()
         return f"bench_{hashlib.sha256(described).hexdigest()[:10]}{'_deleted' * self.deleted}"
+
+    @property
+    def topic_name(self) -> str:
+        return "_".join(filter(None, [self.name, self.wire, "timed" * self.timed]))
 
     @property
     def names(self) -> list[str]:
@@ -109,7 +130,7 @@ class Dataset:
         parts += [f"KEY ({column})" for column in self.indexes]
         return f"CREATE TABLE {table} ({', '.join(parts)})"
 
-    def _select(self, where: str = "true") -> str:
+    def select(self, where: str = "true") -> str:
         values = [f'{value} AS "{name}"' for name, _, value in self.columns]
         if self.keys:
             values[0] = f"n % {self.keys} AS order_id"
@@ -127,11 +148,11 @@ class Dataset:
     def csv(self) -> Path:
         """The good records."""
         good = f"n % {self.bad_every} != {self.bad_every // 2}" if self.bad_every else "true"
-        return self._file("csv", self._select(good), "FORMAT csv, NULLSTR 'NULL'")
+        return self._file("csv", self.select(good), "FORMAT csv, NULLSTR 'NULL'")
 
     @property
     def json(self) -> Path:
-        query = self._select()
+        query = self.select()
         if self.columns is SPARSE:
             query = f"SELECT json_merge_patch('{{}}', to_json(r)) FROM ({query}) r"
             return self._file("jsonl", query, "FORMAT csv, HEADER false, QUOTE '', DELIMITER '\t'")
@@ -139,24 +160,24 @@ class Dataset:
 
     def topic(self, broker: str) -> str:
         asyncio.run(asyncio.wait_for(self._produce(broker), GIVE_UP_SECONDS))
-        return self.name
+        return self.topic_name
 
     async def _produce(self, broker: str) -> None:
         admin = AIOKafkaAdminClient(bootstrap_servers=broker)
         await admin.start()
         try:
-            if f"{self.name}_done" in (topics := await admin.list_topics()):
+            if f"{self.topic_name}_done" in (topics := await admin.list_topics()):
                 return
-            if self.name in topics:
-                await admin.delete_topics([self.name])
+            if self.topic_name in topics:
+                await admin.delete_topics([self.topic_name])
                 await asyncio.sleep(2)
             await admin.create_topics(
-                [NewTopic(self.name, self.partitions, 1, None, {"retention.ms": "-1"})]
+                [NewTopic(self.topic_name, self.partitions, 1, None, {"retention.ms": "-1"})]
             )
             options = {"enable_idempotence": True, "max_batch_size": 1 << 17}
             async with AIOKafkaProducer(bootstrap_servers=broker, **options) as producer:
                 await self._send(producer)
-            await admin.create_topics([NewTopic(f"{self.name}_done", 1, 1)])
+            await admin.create_topics([NewTopic(f"{self.topic_name}_done", 1, 1)])
         finally:
             await admin.close()
 
@@ -165,12 +186,13 @@ class Dataset:
         with self.json.open("rb") as lines:
             for n, line in enumerate(lines):
                 partition = n % self.partitions
+                stamp = FIRST_MILLISECOND + n if self.timed else None
                 for key, value in self._messages(n, line.rstrip()):
-                    while not batches[partition].append(key=key, value=value, timestamp=None):
+                    while not batches[partition].append(key=key, value=value, timestamp=stamp):
                         full, batches[partition] = batches[partition], producer.create_batch()
-                        await producer.send_batch(full, self.name, partition=partition)
+                        await producer.send_batch(full, self.topic_name, partition=partition)
         for partition, batch in enumerate(batches):
-            await producer.send_batch(batch, self.name, partition=partition)
+            await producer.send_batch(batch, self.topic_name, partition=partition)
 
     def _is_bad(self, n: int) -> bool:
         return bool(self.bad_every and n % self.bad_every == self.bad_every // 2)
@@ -178,7 +200,7 @@ class Dataset:
     def _messages(self, n: int, value: bytes) -> Iterator[tuple[bytes | None, bytes | None]]:
         if self.deleted and (previous := n - self.partitions) >= 0 and self._is_bad(previous):
             yield b"%d" % previous, None
-        yield None, self._spoiled(n, value)
+        yield wires.ENCODERS[self.wire](value) if self.wire else (None, self._spoiled(n, value))
         if self.repeat_every and n % self.repeat_every == 0:
             yield None, value
 

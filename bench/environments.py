@@ -14,7 +14,8 @@ PACKAGES = {
     "headrace": ["--editable", str(ROOT)],
     "confluent": ["confluent-kafka==2.16.2", "orjson"],
     "bytewax": ["bytewax[kafka]==0.21.1", "orjson"],
-    "quix": ["quixstreams==3.28.1"],
+    "confluent-pandas": ["confluent-kafka==2.16.2", "orjson", "pandas==3.1.2", "pyarrow"],
+    "quix": ["quixstreams[postgresql]==3.28.1"],
     "pathway": ["pathway==0.33.0", "opentelemetry-sdk<1.39"],
     "pandas": ["pandas==3.1.2", "pyarrow", "sqlalchemy"],
     "paramiko": ["paramiko==5.1.0", "pandas==3.1.2", "pyarrow", "sqlalchemy"],
@@ -41,7 +42,7 @@ def python(peer: str) -> Path:
     """All get the same Python, and mysqlclient, the fastest driver, from conda-forge."""
     prefix = HOME / peer
     # Headrace's own dependencies change with it.
-    wanted = (ROOT / "pyproject.toml").read_text() if peer == "headrace" else ""
+    wanted = (ROOT / "pyproject.toml").read_text() if peer == "headrace" else str(PACKAGES[peer])
     if not (done := prefix / "installed").exists() or done.read_text() != wanted:
         print(f"Installing {peer}", flush=True)
         create = ["micromamba", "create", "-y", "-r", servers.PROGRAMS / "conda", "-p", prefix]

@@ -9,10 +9,20 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from . import ROOT, WORK
-from .contests import BARE, CONTESTS, CSV_PEERS, LARGE, ONE_BYTEWAX, ONE_LOOP, PYTHON_PEERS
+from .contests import (
+    BARE,
+    CONTESTS,
+    CSV_PEERS,
+    FRAME_PEERS,
+    LARGE,
+    ONE_BYTEWAX,
+    ONE_LOOP,
+    POSTGRES_PEERS,
+    PYTHON_PEERS,
+)
 
 Figures = dict[str, dict[str, list[float]]]
-CHARTED = ("append", "upsert", "csv", "file", "webhook", "chain")
+CHARTED = ("append", "upsert", "csv", "postgres", "file", "webhook", "chain")
 
 
 class Target(NamedTuple):
@@ -23,11 +33,12 @@ class Target(NamedTuple):
     """The best of these counts. Without any, `goal` is the least rate, or else a ceiling."""
     goal: float
     unit: str = ""
-    """Where the contest has several."""
+    """Where the contest has several. With `x`, `goal` is the most that the ratio may be."""
 
 
 _APPEND, _PEERS = "Kafka to MySQL, append", tuple(PYTHON_PEERS)
 _HOOKS, _FILE = "Webhook requests", "A CSV file to MySQL"
+_QUERY = "A topic to CSV by a query"
 _PLAIN = ("Plain, as in `append`",)
 _AIRFLOW = ("Airflow, tuned",)
 _EACH, _AFTER = "ForEach of {:,}, items/s", "Memory after {:,} runs, MB"
@@ -50,6 +61,18 @@ TARGETS = [
     Target("The same, a duplicate key", "layouts", "One duplicate key in 100", _PLAIN, 0.5),
     Target("Kafka to CSV", "csv", "Headrace", tuple(CSV_PEERS), 3),
     Target("Kafka to CSV", "csv", "Headrace", (ONE_BYTEWAX,), 3),
+    *(
+        Target(_QUERY, "query", "Headrace, records/s", (f"{name}, records/s",), 3, "/s")
+        for name in FRAME_PEERS
+    ),
+    *(
+        Target("The same, memory", "query", "Headrace, peak MB", (f"{name}, peak MB",), 0.2, "x")
+        for name in FRAME_PEERS
+    ),
+    Target("Its last 1% by time", "query", "The last 1% by time, s", ("Headrace, s",), 0.1, "x"),
+    Target("Avro to MySQL", "avro", "Avro", ("JSON",), 0.5),
+    Target("Kafka to PostgreSQL, append", "postgres", "Headrace", tuple(POSTGRES_PEERS), 2),
+    Target("The same, upserts", "postgres-upsert", "Headrace", tuple(POSTGRES_PEERS), 2),
     Target(_FILE, "file", "Headrace", (BARE,), 1.2),
     Target(_FILE, "file", "Headrace", ("pandas to_sql",), 5),
     Target(_FILE, "file", "Headrace", ("dlt",), 5),
@@ -108,9 +131,12 @@ def targets(figures: Figures) -> str:
         medians = {name: median(runs) for name, runs in figures.get(contest, {}).items()}
         if not medians.keys() >= {ours, *against}:
             continue
-        rival = max(against, key=medians.__getitem__, default="")
         unit = own_unit or CONTESTS[contest].unit
-        if unit.endswith("/s") and not rival:
+        rival = (min if unit == "x" else max)(against, key=medians.__getitem__, default="")
+        if unit == "x":
+            ratio = medians[ours] / medians[rival]
+            met, cells = ratio <= goal, f"at most {goal:g}x | {ratio:.2f}x"
+        elif unit.endswith("/s") and not rival:
             met, cells = medians[ours] >= goal, f"{goal:g} {unit} | {_number(medians[ours])} {unit}"
         elif unit.endswith("/s"):
             ratio = medians[ours] / medians[rival]
@@ -150,7 +176,7 @@ def chart(figures: Figures) -> str:
         y += 30
         for name, value in sorted(medians.items(), key=lambda entry: -entry[1]):
             width = 420 * value / max(medians.values())
-            is_limit = name == BARE or "nothing" in name
+            is_limit = name.startswith("One bare") or "nothing" in name
             colour = (
                 "#0b6e99" if name.startswith("Headrace") else "#d5d9dd" if is_limit else "#8a949e"
             )
@@ -175,7 +201,10 @@ def _hardware() -> str:
 
 def publish() -> None:
     """From the latest run of each contest."""
-    figures = {key: json.loads((WORK / f"{key}.json").read_text()) for key in CONTESTS}
+    stored = {key: path for key in CONTESTS if (path := WORK / f"{key}.json").exists()}
+    figures = {key: json.loads(path.read_text()) for key, path in stored.items()}
+    if missing := [key for key in CONTESTS if key not in stored]:
+        print(f"Left out, as they have never run here: {', '.join(missing)}")
     page = ROOT / "docs/performance.md"
     text = page.read_text()
     for name, part in {

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ FILTER = {
 }
 
 
-def _peer(who: str) -> list[Any]:
+def peer(who: str) -> list[Any]:
     """`name*2` is two processes, which is how these libraries use a second core."""
     name, _, count = who.partition("*")
     if name == "aiokafka":
@@ -39,6 +39,16 @@ def _peer(who: str) -> list[Any]:
     settings = f"SPARE_PORTS='{servers.free_port()} {servers.free_port()}' WORKERS={count or 1}"
     workers = (f"{settings} WORKER={n} {command} &" for n in range(int(count or 1)))
     return ["/bin/sh", "-c", f"{' '.join(workers)} wait"]
+
+
+def last_rows(data: Dataset, overwritten: bool = True) -> str:
+    """A condition for each partition's last record, which is there only once all before it are."""
+    last = range(data.count - data.partitions, data.count)
+    rows = f"order_id IN ({', '.join(str(n % (data.keys or data.count)) for n in last)})"
+    if data.keys and overwritten:
+        emails = (f"'customer{n}@example.com'" for n in last)
+        rows += f" AND customer_email IN ({', '.join(emails)})"
+    return rows
 
 
 def bare_load(arena: Arena, data: Dataset) -> float:
@@ -57,6 +67,7 @@ def to_mysql(
     local_infile: bool = True,
     before: Sequence[Any] = (),
     after: Sequence[Any] = (),
+    trigger: Mapping[str, Any] = {},
     **sink: Any,
 ) -> float:
     topic = data.topic(arena.broker)
@@ -64,16 +75,11 @@ def to_mysql(
     arena.reset(data, local_infile)
     if who == "headrace":
         keyed = {"key": "order_id"} if data.keys else {}
-        arena.flow(arena.trigger(topic), *before, arena.sink(**keyed | sink), *after)
+        arena.flow(arena.trigger(topic, **trigger), *before, arena.sink(**keyed | sink), *after)
         command = SERVE
     else:
-        command = _connect(arena, data, topic) if who == "connect" else _peer(who)
-    # The last record of each partition, which is there only once all before it are committed.
-    last = range(data.count - data.partitions, data.count)
-    rows = f"order_id IN ({', '.join(str(n % (data.keys or data.count)) for n in last)})"
-    if data.keys and sink.get("mode") != "ignore":
-        emails = (f"'customer{n}@example.com'" for n in last)
-        rows += f" AND customer_email IN ({', '.join(emails)})"
+        command = _connect(arena, data, topic) if who == "connect" else peer(who)
+    rows = last_rows(data, overwritten=sink.get("mode") != "ignore")
     baseline = arena.rows_changed()
     with arena.running(command, {"TOPIC": topic, "UPSERT": data.keys or ""}) as process:
         rate = process.rate(
@@ -164,7 +170,7 @@ def to_csv(arena: Arena, data: Dataset, who: str = "headrace") -> float:
     arena.reset(data)
     output = arena.folder / "out.csv"
     arena.flow(arena.trigger(topic), FILTER, {"type": "csv", "path": "out.csv"})
-    command = SERVE if who == "headrace" else _peer(who)
+    command = SERVE if who == "headrace" else peer(who)
     with arena.running(command, {"TOPIC": topic, "OUTPUT": output}) as process:
         count = _RowCounter(arena.folder)
         rate = process.rate(count, expected[0], lambda: count() >= expected[0])

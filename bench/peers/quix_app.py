@@ -6,7 +6,9 @@ from shared import (
     CONSUMER,
     GROUP,
     OUTPUT,
+    POSTGRES,
     TOPIC,
+    UPSERT,
     Lines,
     Table,
     is_wanted,
@@ -34,5 +36,12 @@ app = Application(
 orders = app.dataframe(app.topic(TOPIC, value_deserializer="json"))
 if OUTPUT:
     orders = orders.filter(is_wanted).apply(with_gross)
-orders.sink(Sink())
+if POSTGRES:
+    from quixstreams.sinks.community.postgresql import PostgreSQLSink
+
+    keyed = {"primary_key_columns": "order_id", "upsert_on_primary_key": True} if UPSERT else {}
+    lean = {"schema_auto_update": False, "include_metadata": False}
+    orders.sink(PostgreSQLSink(**POSTGRES, table_name="t", **lean, **keyed))
+else:
+    orders.sink(Sink())
 app.run()

@@ -14,6 +14,9 @@ LOGIN = {
     "password": os.environ["PASSWORD"],
 }
 DATABASE = "bench"
+POSTGRES = LOGIN | {"dbname": DATABASE, "sslmode": "disable"} if "POSTGRES" in os.environ else None
+UPSERT = int(os.environ.get("UPSERT") or 0)
+"""The number of keys, if they repeat."""
 URL = "mysql+mysqldb://{user}:{password}@{host}:{port}/bench?ssl_mode=DISABLED".format(**LOGIN)
 
 COLUMNS = [
@@ -26,7 +29,7 @@ COLUMNS = [
     "total",
 ]
 INSERT = f"INSERT INTO t ({', '.join(COLUMNS)}) VALUES ({', '.join(['%s'] * len(COLUMNS))})"
-if os.environ.get("UPSERT"):
+if UPSERT:
     INSERT += " ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in COLUMNS[1:])
 BATCH = 10_000
 # By default librdkafka waits a second whenever its queue is full.
