@@ -9,14 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...engine import inference
-from ...engine.contracts import BadData
+from ...engine.contracts import BadData, Context, Inference
 from ...engine.inference import Group, Ranking
+from ...engine.plan import enabled_triggers
 from ...engine.rows import NO_ROWS, Column, Fault, Faults, Rows
 from . import fields
 from .probe import Window
 from .query import Bound, Query, Unbound, as_bad_data, rank_of_null, result_column
 from .scope import Path, Value
+from .statement import Statement
 from .syntax import INPUT, RECORD
+from .unchanged import Unchanged
 
 PROBE_ROWS = 4
 STAND_IN = 0xFEEDFACE << 32
@@ -24,8 +27,16 @@ STAND_IN = 0xFEEDFACE << 32
 
 
 class StreamQuery(Query):
+    def __init__(self, statement: Statement, context: Context, known: Inference) -> None:
+        super().__init__(statement, context, known)
+        of_changes = any(each.gives_changes for each in enabled_triggers(context.flow))
+        self._unchanged = Unchanged(statement) if of_changes else None
+        self._entered: set[str] = set()
+        """The fields that the query was given for these rows, be it as missing."""
+
     def apply(self, rows: Rows) -> tuple[Rows, Faults]:
         rows = self._spelled(rows)
+        self._entered.clear()
         ranking = Ranking(rows, self._stored_ranks)
         for reading, column, want, owners in self._read(INPUT, rows.columns):
             ranking.add(reading.key, reading.name, column, want, owners)
@@ -42,7 +53,11 @@ class StreamQuery(Query):
                 faults |= {group.indices[n].as_py(): fault for n, fault in failures.items()}
                 parts.append(self._run(group.without(failures)))
         ranking.keep()
-        return Rows.merge(parts), faults
+        result = Rows.merge(parts)
+        if not self._unchanged:
+            return result, faults
+        result, unknown = self._unchanged.settle(rows, result, self._entered)
+        return result, unknown | faults
 
     def _run(self, group: Group) -> Rows:
         with as_bad_data():
@@ -84,6 +99,7 @@ class StreamQuery(Query):
         def provide(missing: Mapping[str, pa.DataType], guess: int) -> None:
             given.update(self._arrays(group, guess))
             given.update({name: pa.nulls(len(rows), each) for name, each in missing.items()})
+            self._entered.update(map(str.lower, given))
             self._connection.register(INPUT, _input(given, len(rows)))
 
         return self._bind(rows, rank_of, provide, probe), given
