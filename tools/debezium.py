@@ -1,12 +1,10 @@
 """Kafka Connect with Debezium's connectors for MySQL and PostgreSQL, for tests."""
 
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from brokers import KAFKA_VERSION, Kafka, java_trust_store
-from programs import run
-from server import PROGRAMS, USER_HAS_HOME, Server
+from brokers import KAFKA_VERSION, Kafka
+from server import PROGRAMS, Server
 
 DEBEZIUM_VERSION = "3.4.0.Final"
 ARTIFACTS = [
@@ -24,28 +22,6 @@ CENTRAL_ONLY = """<settings><mirrors><mirror><id>none</id><mirrorOf>*,!central</
 <url>file:///nowhere</url><blocked>true</blocked></mirror></mirrors></settings>"""
 
 
-def fetch_jars(kafka: Kafka, folder: Path, artifacts: Sequence[str]) -> None:
-    """With the Java and the Maven that the broker has."""
-    staging = folder.with_suffix(".partial")
-    staging.mkdir(parents=True, exist_ok=True)
-    (staging / "pom.xml").write_text(
-        "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>"
-        "<artifactId>jars</artifactId><version>1</version><dependencies>"
-        + "".join(DEPENDENCY.format(*each.split(":")) for each in artifacts)
-        + "</dependencies></project>"
-    )
-    (staging / "settings.xml").write_text(CENTRAL_ONLY)
-    maven = shutil.which("mvn") or f"{kafka.unpacked()}/usr/share/maven/bin/mvn"
-    command = ["env", f"JAVA_HOME={kafka.java_home}", maven, "-B", "-q", "-gs", "settings.xml"]
-    if kafka.java_home.is_relative_to(kafka.debian_java):
-        (staging / "trust.jks").write_bytes(java_trust_store())
-        command.append("-Djavax.net.ssl.trustStore=trust.jks")
-    if not USER_HAS_HOME:
-        command.append(f"-Dmaven.repo.local={PROGRAMS}/maven")
-    run([*command, "dependency:copy-dependencies", "-DoutputDirectory=."], staging)
-    staging.rename(folder)
-
-
 class Debezium(Server):
     """A standalone worker. It runs these connectors, whose settings are given by name."""
 
@@ -56,8 +32,20 @@ class Debezium(Server):
         self.kafka, self.connectors = kafka, connectors
 
     def install(self) -> None:
-        if not self.jars.exists():
-            fetch_jars(self.kafka, self.jars, ARTIFACTS)
+        if self.jars.exists():
+            return
+        staging = self.jars.with_suffix(".partial")
+        staging.mkdir(parents=True, exist_ok=True)
+        (staging / "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>"
+            "<artifactId>debezium</artifactId><version>1</version><dependencies>"
+            + "".join(DEPENDENCY.format(*each.split(":")) for each in ARTIFACTS)
+            + "</dependencies></project>"
+        )
+        (staging / "settings.xml").write_text(CENTRAL_ONLY)
+        fetch = "dependency:copy-dependencies", "-DoutputDirectory=."
+        self.kafka.maven(staging, "-gs", "settings.xml", *fetch)
+        staging.rename(self.jars)
 
     def prepare(self) -> list[str | Path]:
         worker = {

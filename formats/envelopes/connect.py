@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace as changed
 
@@ -28,11 +28,14 @@ FLATTENED = (
 
 @dataclass(frozen=True)
 class Wrapper:
+    envelope: ClassVar[str | None] = None
+
     inner: Decoder
 
     @property
     def recipe(self) -> Mapping[str, str]:
-        return self.inner.recipe
+        own = {"envelope": self.envelope} if self.envelope else {}
+        return {**self.inner.recipe, **own}
 
     def raw(self, record: Any) -> bytes:
         return self.inner.raw(record)
@@ -40,6 +43,8 @@ class Wrapper:
 
 @dataclass(frozen=True)
 class ConnectDecoder(Wrapper):
+    envelope = "connect"
+
     values: Values
     placeholder: str
 

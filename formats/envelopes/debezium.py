@@ -33,12 +33,16 @@ IF_SURE = "bring the table up to date by hand, or set truncates to apply or igno
 
 @dataclass(frozen=True)
 class DebeziumDecoder(Wrapper):
+    envelope = "debezium"
+
     history: bool = False
     values_as_sent: bool = False
     placeholder: str = UNAVAILABLE
     truncates: Literal["apply", "ignore"] | None = None
     topic: str = ""
     partitions: int | None = None
+    shares_table: bool = False
+    """Other topics feed the same sinks, which do not tell them apart."""
 
     def decode(self, records: Sequence[Any]) -> tuple[Rows, Faults]:
         """For those who cannot take deletes, which must not vanish."""
@@ -98,6 +102,8 @@ class DebeziumDecoder(Wrapper):
             return "the events that came after it may have been applied already"
         if self.partitions > 1:
             return f"its order among the events of {self.partitions} partitions is unknown"
+        if self.shares_table:
+            return "other topics feed the same table"
         name = re.sub(r"[^A-Za-z0-9._-]", "_", table)
         if not f".{self.topic}".lower().endswith(f".{name}".lower()):
             return f"the topic {self.topic} may hold the rows of other tables too"

@@ -30,7 +30,7 @@ class Fields(NamedTuple):
         }
 
     def refusing_unavailable(self, reason: str, among: pa.Array | None = None) -> Faults:
-        faults = {}
+        faults: Faults = {}
         for name, mask in reversed(self.unavailable.items()):
             chosen = self.rows.record.filter(mask if among is None else pc.and_(mask, among))
             faults |= dict.fromkeys(chosen.to_pylist(), Fault(reason, name))

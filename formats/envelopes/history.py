@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from ...config.types import JSON, TEXT
 from ...engine import cells
 from ...engine.rows import Column, Fault, Rows
+from ..schemas import nested
 from .events import OPERATIONS, Events
 from .fields import Fields
 from .scalars import CONNECT
 from .schema import Schema
-from .values import Values, as_objects
+from .values import Values
 
 MILLISECONDS = Schema("int64", CONNECT + "Timestamp")
 
@@ -51,7 +52,7 @@ def _before(events: Events, records: pa.Array, codes: pa.Array) -> pa.Array:
         return pa.nulls(len(records), pa.string())
     before = events.before("u")
     events.faults.update(before.faults())
-    objects = as_objects(before.rows.columns, len(before.rows))
+    objects = nested.objects(before.rows.columns, len(before.rows)).values
     return objects.take(pc.index_in(records, before.rows.record))
 
 

@@ -8,14 +8,17 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...config.types import NULL, ColumnType
+from ...config.types import NULL, TEXT, ColumnType
 from ...engine import cells
 from ...engine.messages import Decoder, TooWide
 from ...engine.rows import MAX_COLUMNS, Column, Fault, Faults, Rows
 from ..json import BAD_JSON, MAX_CELLS, JsonDecoder
 from ..schemas import SchemaDecoder
-from .scalars import as_bytes
-from .schema import Schema, from_marks, parse
+from .scalars import MOMENTS, as_bytes
+from .schema import Schema, from_nodes, parse
+
+OF_ANY_JSON = {"text", "number", "boolean", "json"}
+"""Columns of these kinds are joined without loss."""
 
 
 @dataclass(frozen=True)
@@ -103,14 +106,10 @@ def from_registry(
     trees, faults = decoder.decode_trees(records, opened)
     lots = []
     for record, nodes in trees:
-        members = [from_marks(node.schema, name) for name, node in nodes.items()]
         inner = {name: node.fields for name, node in nodes.items() if node.fields}
-        for member in members:
-            if own := inner.get(member.field):
-                member.fields = [from_marks(node.schema, name) for name, node in own.items()]
         columns = {name: node.column for name, node in nodes.items()}
         apart = {name: {n: each.column for n, each in own.items()} for name, own in inner.items()}
-        lots.append(Lot(Rows(columns, record), Schema("struct", fields=members), apart))
+        lots.append(Lot(Rows(columns, record), from_nodes(nodes), apart))
     return lots, faults
 
 
@@ -122,17 +121,24 @@ def without_records(rows: Rows, records: Collection[int]) -> Rows:
 
 def merged(parts: Sequence[Rows]) -> Rows:
     """Raises `TooWide` where a column changes its type, so that each type gets its own batch."""
-    if len(parts := [part for part in parts if len(part)]) > 1:
-        kinds: dict[str, set[ColumnType]] = {}
-        for part in parts:
-            for name, column in part.columns.items():
-                kinds.setdefault(name, set()).update({column.type} - {NULL})
-        too_wide = len(kinds) > MAX_COLUMNS or len(kinds) * sum(map(len, parts)) > MAX_CELLS
-        if too_wide or any(len(each) > 1 and not _are_json(each) for each in kinds.values()):
+    if len(parts := [part for part in parts if len(part)]) <= 1:
+        return Rows.merge(parts)
+    found: dict[str, set[ColumnType]] = {}
+    for part in parts:
+        for name, column in part.columns.items():
+            found.setdefault(name, set()).update({column.type} - {NULL})
+    if len(found) > MAX_COLUMNS or len(found) * sum(map(len, parts)) > MAX_CELLS:
+        raise TooWide
+    for name, own in found.items():
+        kinds = {each.kind for each in own}
+        if "text" in kinds and len(kinds) > 1 and kinds <= {"text", *MOMENTS}:  # with infinity
+            parts = [_as_text(part, name) for part in parts]
+        elif len(own) > 1 and not kinds <= OF_ANY_JSON:
             raise TooWide
     return Rows.merge(parts)
 
 
-def _are_json(kinds: Collection[ColumnType]) -> bool:
-    """Such columns are joined as those of any JSON are."""
-    return all(each.kind in ("text", "number", "boolean", "json") for each in kinds)
+def _as_text(rows: Rows, name: str) -> Rows:
+    if name not in rows.columns:
+        return rows
+    return replace(rows, columns={**rows.columns, name: replace(rows.columns[name], type=TEXT)})

@@ -32,8 +32,8 @@ class EnvelopeOptions(Model):
     """Take change events that do not name their types, as in JSON without schemas. A decimal is
     then base64 and a date a number, unless `columns` declares them."""
     truncates: Literal["apply", "ignore"] | None = None
-    """By default a truncate is applied if its topic has one partition and is named for its table,
-    and is a dead letter otherwise."""
+    """By default a truncate is applied if its topic has one partition, is named for its table and
+    feeds a table of its own. Otherwise it is a dead letter."""
     unavailable_value: Annotated[str, AfterValidator(_placeholder)] = UNAVAILABLE
     """The connector's `unavailable.value.placeholder`."""
 
@@ -47,6 +47,10 @@ class EnvelopeOptions(Model):
     @property
     def applies_changes(self) -> bool:
         return self.envelope == "debezium" and not self.history
+
+    @property
+    def reads_one_topic(self) -> bool:
+        return True
 
     def for_query(self) -> Self:
         """A query sees what the topic holds: every event, and any envelope that is not declared."""

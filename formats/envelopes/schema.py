@@ -5,6 +5,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace as changed
+
+from ..schemas import Node
 
 READY = "ready"
 """The type of what another format's decoder has read in full."""
@@ -53,26 +56,38 @@ def parse(text: bytes) -> Schema | None:
     return schema
 
 
-def from_marks(marked: Any, field: str = "", around: tuple[int, ...] = ()) -> Schema:
+def from_nodes(nodes: Mapping[str, Node]) -> Schema:
+    """Of the fields that a schema registry's decoder has read."""
+    known: dict[int, Schema] = {}
+    fields = []
+    for name, node in nodes.items():
+        own = changed(_from_marks(node.schema, known), field=name)
+        fields.append(changed(own, fields=from_nodes(node.fields).fields) if node.fields else own)
+    return Schema("struct", fields=fields)
+
+
+def _from_marks(marked: Any, known: dict[int, Schema]) -> Schema:
     """From a type in Avro's notation, with `connect.name` and `connect.parameters`."""
     if isinstance(marked, list):
-        branches = [each for each in marked if each not in ("null", {"type": "null"})]
-        marked = branches[0] if len(branches) == 1 else {}
-    if not isinstance(marked, Mapping):
-        marked = {"type": marked}
-    if id(marked) in around or "logicalType" in marked:
-        return Schema(READY, field=field)
-    around = (*around, id(marked))
-    kind = str(marked.get("type"))
+        branches = [each for each in marked if each != {"type": "null"}]
+        marked = branches[0] if len(branches) == 1 else None
+    if not isinstance(marked, Mapping) or "logicalType" in marked:
+        return Schema(READY)
+    if id(marked) in known:
+        return known[id(marked)]
+    known[id(marked)] = Schema(READY)  # for a type that contains itself
+    kind, name = str(marked.get("type")), marked.get("connect.name")
     kind = "bytes" if marked.get("connect.type") == "bytes" else _CONNECT_TYPES.get(kind, kind)
-    if kind not in ("struct", "array", "map", "bytes", HEX) and "connect.name" not in marked:
-        kind = READY
-    return Schema(
-        kind,
-        marked.get("connect.name"),
-        field,
-        marked.get("connect.parameters"),
-        [from_marks(each["type"], each["name"], around) for each in marked.get("fields", ())],
-        items=from_marks(marked["items"], "", around) if "items" in marked else None,
-        values=from_marks(marked["values"], "", around) if "values" in marked else None,
+    parameters = marked.get("connect.parameters")
+    known[id(marked)] = Schema(
+        kind if name or kind in ("struct", "array", "map", "bytes", HEX) else READY,
+        name if isinstance(name, str) else None,
+        parameters=parameters if isinstance(parameters, dict) else None,
+        fields=[
+            changed(_from_marks(each["type"], known), field=each["name"])
+            for each in (marked.get("fields", ()) if marked.get("type") == "record" else ())
+        ],
+        items=_from_marks(marked["items"], known) if "items" in marked else None,
+        values=_from_marks(marked["values"], known) if "values" in marked else None,
     )
+    return known[id(marked)]

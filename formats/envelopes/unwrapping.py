@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...engine import cells
-from ...engine.messages import Decoder, Messages
+from ...engine.messages import Messages
 from ...engine.rows import Fault, Faults, Rows
 from ..json import JsonDecoder
 from ..schemas import SchemaDecoder
@@ -30,30 +30,29 @@ def unwrap(
     if options.envelope == "none":
         return messages
     decoder, keys = messages.decoder, messages.key_decoder
-    if isinstance(decoder, JsonDecoder | SchemaDecoder):
-        decoder = _for_values(decoder, options, topic, partitions)
+    placeholder = options.unavailable_value
     if options.envelope and isinstance(keys, JsonDecoder | SchemaDecoder):
-        values = Values("" if options.envelope == "debezium" else None)
-        keys = ConnectKeyDecoder(keys, values, options.unavailable_value)
-    return replace(messages, decoder=decoder, key_decoder=keys)
-
-
-def _for_values(
-    inner: Decoder, options: EnvelopeOptions, topic: str, partitions: int | None
-) -> Decoder:
+        origin = "" if options.envelope == "debezium" else None
+        keys = ConnectKeyDecoder(keys, Values(origin), placeholder)
+        messages = replace(messages, key_decoder=keys)
+    if not isinstance(decoder, JsonDecoder | SchemaDecoder):
+        return messages
     if options.envelope == "debezium":
-        return DebeziumDecoder(
-            inner,
+        decoder = DebeziumDecoder(
+            decoder,
             options.history,
             options.values_as_sent,
-            options.unavailable_value,
+            placeholder,
             options.truncates,
             topic,
             partitions,
+            shares_table=not (messages.topic or options.reads_one_topic),
         )
-    if options.envelope == "connect":
-        return ConnectDecoder(inner, Values(), options.unavailable_value)
-    return Undeclared(inner)
+    elif options.envelope == "connect":
+        decoder = ConnectDecoder(decoder, Values(), placeholder)
+    else:
+        decoder = Undeclared(decoder)
+    return replace(messages, decoder=decoder)
 
 
 @dataclass(frozen=True)
