@@ -39,6 +39,8 @@ SSL_MODES = {
     "VERIFY_IDENTITY": "verify",
 }
 
+TlsMode = Literal["verify", "verifyCa", "unverified", "off"]
+
 
 class Connection(Model):
     """A URL, or these keys. All but `url` can also follow the URL, as in `?tls=off`."""
@@ -49,19 +51,31 @@ class Connection(Model):
     """`mysql://user:password@host:port/database`, `kafka://host:port,host:port`, or
     `mqtt://user:password@host:port` (`mqtts://` for TLS)."""
     username: str | None = None
-    """For MySQL and MQTT, where it is not in the URL."""
+    """Where it is not in the URL."""
     password: str | None = Field(None, repr=False)
-    """For MySQL and MQTT, where it is not in the URL."""
-    tls: Literal["verify", "verifyCa", "unverified", "off"] | None = None
+    """Where it is not in the URL."""
+    tls: TlsMode | None = None
     """`verify` checks the certificate and the host name, `verifyCa` the certificate alone.
-    The default is `verify` for `mqtts://`, for MySQL on another machine and when `caFile` is
-    given, else `off`."""
+    The default is `verify` for `mqtts://`, for a database or a Kafka login on another machine,
+    and when a certificate is given, else `off`."""
     ca_file: ProjectPath | None = None
-    """Trust this certificate authority, not the system's."""
+    """Trust these certificates, not the system's. In PEM, PKCS#12 or JKS."""
+    ca_password: str | None = Field(None, repr=False)
+    """Of a trust store in PKCS#12 or JKS."""
     cert_file: ProjectPath | None = None
-    """A client certificate, in PEM."""
+    """A client certificate in PEM, or a key store in PKCS#12 or JKS."""
+    cert_password: str | None = Field(None, repr=False)
+    """Of that key store."""
     key_file: ProjectPath | None = None
-    """The client certificate's key, in PEM."""
+    """The client certificate's key in PEM, if `certFile` does not hold it."""
+    key_password: str | None = Field(None, repr=False)
+    """Of that key."""
+    ca: str | None = Field(None, repr=False)
+    """In place of `caFile`: its text, or base64."""
+    cert: str | None = Field(None, repr=False)
+    """In place of `certFile`: its text, or base64."""
+    key: str | None = Field(None, repr=False)
+    """In place of `keyFile`: its text, or base64."""
 
     @model_validator(mode="before")
     @classmethod
@@ -95,9 +109,15 @@ class Connection(Model):
             raise ValueError(f"{self._scheme}:// means TLS; without it, write mqtt://")
         if self.kind == "mysql" and self.needs_database and not self.database:
             raise ValueError(f"the URL names no database; expected {EXAMPLES['mysql']}")
-        if self.kind == "kafka" and any(self.login):
-            raise ValueError("Kafka logins (SASL) are not supported")
         conceal(self.login[1])
+        return self
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        for secret in (self.ca_password, self.cert_password, self.key_password, self.key):
+            conceal(secret or "")
+        if (self.key or self.key_file) and not (self.cert or self.cert_file):
+            raise ValueError("a client's key needs its certificate; give certFile")
         return self
 
     def _is_well_formed(self) -> bool:
@@ -136,29 +156,46 @@ class Connection(Model):
     def __str__(self) -> str:
         return ",".join(f"{host}:{port}" for host, port in self.addresses)
 
+    @property
+    def is_local(self) -> bool:
+        return self._is_well_formed() and all(is_loopback(host) for host, _ in self.addresses)
+
+    @property
+    def _is_confidential(self) -> bool:
+        """Whether TLS is the default on the way to another machine."""
+        return self.kind in ("mysql", "postgres")
+
+    @property
+    def tls_mode(self) -> TlsMode:
+        has_certificate = self.ca or self.ca_file or self.cert or self.cert_file
+        is_exposed = self._is_confidential and not self.is_local
+        implied = has_certificate or is_exposed or self._scheme in TLS_SCHEMES
+        return self.tls or ("verify" if implied else "off")
+
     def ssl_context(self) -> ssl.SSLContext | None:
-        remote_mysql = self.kind == "mysql" and not _is_loopback(self.addresses[0][0])
-        implied = remote_mysql or self._scheme in TLS_SCHEMES or self.ca_file or self.cert_file
-        mode = self.tls or ("verify" if implied else "off")
-        if mode == "off":
+        if (mode := self.tls_mode) == "off":
             return None
+        from .tls import present, trusting
+
         try:
-            context = ssl.create_default_context(cafile=self.ca_file)
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, password="")  # no prompt
-        except OSError as error:
+            context = trusting(self.ca or self.ca_file, self.ca_password)
+            if certificate := self.cert or self.cert_file:
+                key = self.key or self.key_file
+                present(context, certificate, key, self.key_password, self.cert_password)
+        except ValueError as error:
             raise Halt(f"cannot load the TLS files for {self}: {error}") from None
         context.check_hostname = mode == "verify"
         context.verify_mode = ssl.CERT_NONE if mode == "unverified" else ssl.CERT_REQUIRED
         return context
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
+_is_loopback = is_loopback
 MySqlConnection = Annotated[Connection, named_or_given(Connection, "mysql", EXAMPLES["mysql"])]
 MqttConnection = Annotated[Connection, named_or_given(Connection, "mqtt", EXAMPLES["mqtt"])]

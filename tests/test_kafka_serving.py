@@ -4,6 +4,7 @@ import signal
 from contextlib import closing
 
 from harness import Project, eventually, unique
+from headrace.connections.kafka.group import share_out
 from streams import (
     OUT,
     add_partitions,
@@ -216,3 +217,8 @@ def test_a_refused_group_is_reported(project, kafka):
     eventually(lambda: "InvalidSessionTimeout" in service.request("/readyz").text)
     assert service.stop() == 0
     assert "Traceback" not in service.log
+
+
+def test_a_group_shares_each_topic_among_those_that_want_it():
+    shares = share_out({"a": {"x"}, "b": {"x", "y", "gone"}, "c": set()}, {"x": 3, "y": 1, "z": 1})
+    assert shares == {"a": [("x", 0), ("x", 2)], "b": [("x", 1), ("y", 0)], "c": []}

@@ -76,42 +76,54 @@ class Kafka(Server):
         staging = self.jars.with_suffix(".partial")
         staging.mkdir(parents=True, exist_ok=True)
         (staging / "pom.xml").write_text(KAFKA_POM)
+        self.maven(staging, "dependency:copy-dependencies", "-DoutputDirectory=.")
+        staging.rename(self.jars)
+
+    def maven(self, folder: Path, *words: str) -> None:
         command = ["env", f"JAVA_HOME={self.java_home}"]
         command += [shutil.which("mvn") or f"{self.unpacked()}/usr/share/maven/bin/mvn", "-B", "-q"]
         if self.java_home.is_relative_to(self.debian_java):
             # Debian makes Java's list of authorities only when the package is installed.
-            (staging / "trust.jks").write_bytes(java_trust_store())
+            (folder / "trust.jks").write_bytes(java_trust_store())
             command.append("-Djavax.net.ssl.trustStore=trust.jks")
         if not USER_HAS_HOME:
             command.append(f"-Dmaven.repo.local={PROGRAMS}/maven")
-        run([*command, "dependency:copy-dependencies", "-DoutputDirectory=."], staging)
-        staging.rename(self.jars)
+        run([*command, *words], folder)
+
+    def broker_settings(self) -> dict[str, object]:
+        return {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@127.0.0.1:{self.second_port}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://127.0.0.1:{self.port},"
+            f"CONTROLLER://127.0.0.1:{self.second_port}",
+            "log.dirs": self.folder / "data",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "message.max.bytes": 16 << 20,
+            "log.segment.delete.delay.ms": 1000,
+        }
+
+    def java_options(self) -> list[str]:
+        return ["-Xmx1g"]
+
+    def format_options(self) -> list[str]:
+        return []
 
     def prepare(self) -> list[str | Path]:
         properties = self.folder / "server.properties"
-        properties.write_text(
-            "process.roles=broker,controller\n"
-            "node.id=1\n"
-            f"controller.quorum.voters=1@127.0.0.1:{self.second_port}\n"
-            "controller.listener.names=CONTROLLER\n"
-            f"listeners=PLAINTEXT://127.0.0.1:{self.port},"
-            f"CONTROLLER://127.0.0.1:{self.second_port}\n"
-            f"log.dirs={self.folder}/data\n"
-            "offsets.topic.replication.factor=1\n"
-            "offsets.topic.num.partitions=1\n"
-            "transaction.state.log.replication.factor=1\n"
-            "transaction.state.log.min.isr=1\n"
-            "transaction.state.log.num.partitions=1\n"
-            "group.initial.rebalance.delay.ms=0\n"
-            "group.min.session.timeout.ms=1000\n"
-            "message.max.bytes=16777216\n"
-            "log.segment.delete.delay.ms=1000\n"
-        )
-        java: list[str | Path] = [self.java_home / "bin/java", "-Xmx1g", "-cp", f"{self.jars}/*"]
+        properties.write_text("".join(f"{k}={v}\n" for k, v in self.broker_settings().items()))
+        java = [self.java_home / "bin/java", *self.java_options(), "-cp", f"{self.jars}/*"]
         if not (self.folder / "data").exists():
             cluster = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
             run([*java, "kafka.tools.StorageTool", "format", f"--cluster-id={cluster}",
-                 "--config", properties])  # fmt: skip
+                 "--config", properties, *self.format_options()])  # fmt: skip
         return [*java, "kafka.Kafka", properties]
 
     def ready(self) -> bool:

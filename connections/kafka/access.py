@@ -3,11 +3,16 @@
 from typing import Literal
 
 from ...config.errors import Outage
+from ...config.secrets import redact
 
 Step = Literal["name look-up", "TCP", "TLS", "login", "permission"]
 
 
 class NoAccess(Outage):
     def __init__(self, where: object, step: Step, cause: str) -> None:
-        super().__init__(f"Kafka at {where}: {step} failed: {cause}")
-        self.step, self.cause = step, cause
+        self.step, self.cause = step, redact(cause)
+        super().__init__(f"Kafka at {where}: {step} failed: {self.cause}")
+
+
+class LoginFailure(Exception):
+    """Its message is the cause alone."""

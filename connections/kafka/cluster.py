@@ -5,27 +5,32 @@ than all the rest of a pipeline, and prefetches a megabyte for every partition.
 """
 
 import asyncio
+import random
 from base64 import urlsafe_b64encode
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any, NamedTuple
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, ConnectionGroup, CoordinationType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from ...config.connection import Connection
-from ...config.errors import Halt, Outage
+from ...config.errors import Outage
+from ...config.kafka import KafkaCluster
+from .access import NoAccess
+from .link import Address
+from .links import Links
 from .metadata import TopicsRequest
 
 EARLIEST, LATEST = -2, -1
 REQUEST_MS = 15_000
+CONNECT_SECONDS = 10
+GROUP, TRANSACTION = 0, 1
 FETCH_WAIT_MS = 500
 FETCH_BYTES = 4 << 20
 COORDINATOR_TRIES = 10
@@ -33,6 +38,12 @@ CONSUMER = -1
 TOPIC_RESOURCE = 2
 BROKERS_DEFAULT = -1
 CREATION_TRIES = 100
+FORBIDDEN = {
+    errors.TopicAuthorizationFailedError.errno: "topic",
+    errors.GroupAuthorizationFailedError.errno: "group",
+    errors.ClusterAuthorizationFailedError.errno: "cluster",
+    errors.TransactionalIdAuthorizationFailed.errno: "transactional id",
+}
 
 
 class Refusal(Outage):
@@ -69,28 +80,20 @@ class Fetched(NamedTuple):
     data: bytes
 
 
-def client_options(server: Connection) -> dict[str, Any]:
-    context = server.ssl_context()
-    return {
-        "bootstrap_servers": [
-            f"[{h}]:{port}" if ":" in h else f"{h}:{port}" for h, port in server.addresses
-        ],
-        "client_id": "headrace",
-        "security_protocol": "SSL" if context else "PLAINTEXT",
-        "ssl_context": context,
-    }
+def passes(error: Exception) -> bool:
+    """Whether to try again in a moment, as when a leader or a coordinator has moved."""
+    if isinstance(error, Refusal):
+        return bool(errors.for_code(error.code).retriable)
+    if isinstance(error, NoAccess):
+        return error.step not in ("login", "permission")
+    return isinstance(error, Outage)
 
 
-@contextmanager
-def as_outage(server: Connection) -> Iterator[None]:
-    try:
-        yield
-    except (errors.KafkaConnectionError, errors.NodeNotReadyError, OSError):
-        raise Outage(f"Kafka at {server}: cannot connect") from None
-    except errors.KafkaError as error:
-        raise Outage(f"Kafka at {server}: {error}") from None
-    except NotImplementedError:
-        raise Halt(f"Kafka at {server} is older than 2.8, and does not give topic ids") from None
+def numbers_by_topic(partitions: Iterable[Partition]) -> list[tuple[str, list[int]]]:
+    topics = defaultdict(list)
+    for topic, number in partitions:
+        topics[topic].append(number)
+    return list(topics.items())
 
 
 def by_topic(values: Mapping[Partition, tuple[Any, ...]]) -> list[tuple[str, list[Any]]]:
@@ -101,45 +104,73 @@ def by_topic(values: Mapping[Partition, tuple[Any, ...]]) -> list[tuple[str, lis
 
 
 class Cluster:
-    def __init__(self, server: Connection) -> None:
+    def __init__(self, server: KafkaCluster, timeout: float = CONNECT_SECONDS) -> None:
+        """`timeout` is for each step of connecting to a broker."""
         self.server = server
-        self._client = AIOKafkaClient(request_timeout_ms=REQUEST_MS, **client_options(server))
+        self.advertised: dict[int, Address] = {}
+        """Each broker's address, as the cluster gives it."""
+        self._links = Links(server, timeout)
         self._leaders: dict[Partition, int] = {}
 
     async def connect(self) -> None:
-        with as_outage(self.server):
-            await self._client.bootstrap()
+        await self._metadata([])
+
+    async def reach_all(self) -> int:
+        """Log in to every broker, and count them."""
+        for node in list(self.advertised):
+            await self._metadata([], node)
+        return len(self.advertised)
 
     async def aclose(self) -> None:
-        await self._client.close()
+        self._links.close()
 
     async def refresh(self, topics: list[str] | None) -> None:
         """Learn of brokers that have come, and of these topics' leaders."""
-        await self._client.force_metadata_update()
-        if topics:
-            await self.topics(topics)
+        await self.topics(topics or [])
 
-    async def ask(
-        self, node: int | None, request: Any, group: int = ConnectionGroup.COORDINATION
-    ) -> Any:
-        """By default on a second connection, where it need not wait behind a long fetch."""
-        with as_outage(self.server):
-            node = self._client.get_random_node() if node is None else node
-            return await self._client.send(node, request, group=group)
+    async def ask(self, node: int | None, request: Any, seconds: float = REQUEST_MS / 1000) -> Any:
+        """Of one broker, or of any that answers."""
+        if node is None:
+            return await self._ask_any(request, seconds)
+        if node not in self.advertised:
+            raise Outage(f"Kafka at {self.server}: the broker {node} is not available")
+        return await self._links.send(self.advertised[node], request, seconds)
 
-    def check(self, code: int, subject: object) -> None:
+    async def _ask_any(self, request: Any, seconds: float) -> Any:
+        known = [*self.advertised.values()]
+        given = [each for each in map(Address._make, self.server.addresses) if each not in known]
+        addresses = random.sample(known, len(known)) + random.sample(given, len(given))
+        *others, last = sorted(addresses, key=lambda each: not self._links.has_idle(each))
+        for address in others:
+            try:
+                return await self._links.send(address, request, seconds)
+            except Outage as error:
+                if not passes(error):
+                    raise
+        return await self._links.send(last, request, seconds)
+
+    def check(self, code: int, subject: object, need: str = "access") -> None:
+        """`need` is the operation that an ACL must allow."""
+        if code in FORBIDDEN:
+            cause = f"{subject}: this user has no {need} permission on the {FORBIDDEN[code]}"
+            raise NoAccess(self.server, "permission", cause)
         if code:
             name = errors.for_code(code).__name__
             raise Refusal(f"Kafka at {self.server}: {subject}: {name}", code)
 
+    async def _metadata(self, topics: list[str] | None, node: int | None = None) -> Any:
+        response = await self.ask(node, TopicsRequest(topics))
+        self.advertised = {id: Address(host, port) for id, host, port, *_ in response.brokers}
+        return response
+
     async def topics(self, names: list[str] | None, node: int | None = None) -> dict[str, Topic]:
         """These topics, or all but the internal ones. This never creates a topic."""
-        response = await self.ask(node, TopicsRequest(names))
+        response = await self._metadata(names, node)
         topics = {}
         for error, name, topic_id, internal, partitions, *_ in response.topics:
             if error == errors.UnknownTopicOrPartitionError.errno:
                 raise MissingTopic(f"Kafka at {self.server} has no topic '{name}'")
-            self.check(error, name)
+            self.check(error, name, "Describe")
             if names or not internal:
                 leaders = {number: leader for _, number, leader, *_ in partitions}
                 topics[name] = Topic(urlsafe_b64encode(topic_id).decode().rstrip("="), leaders)
@@ -161,7 +192,7 @@ class Cluster:
             await self._controller(), CreateTopicsRequest([new], REQUEST_MS, False)
         )
         if (error := response.topic_errors[0][1]) != errors.TopicAlreadyExistsError.errno:
-            self.check(error, f"creating the topic {name}")
+            self.check(error, f"creating the topic {name}", "Create")
         for _ in range(CREATION_TRIES):
             with suppress(Outage):
                 await self.topics([name])
@@ -171,7 +202,7 @@ class Cluster:
         raise Outage(f"Kafka at {self.server}: the new topic {name} has no leader yet")
 
     async def _controller(self) -> int:
-        return int((await self.ask(None, TopicsRequest([]))).controller_id)
+        return int((await self._metadata([])).controller_id)
 
     def by_leader(self, partitions: Collection[Partition]) -> dict[int, list[Partition]]:
         groups = defaultdict(list)
@@ -190,7 +221,7 @@ class Cluster:
             request = OffsetRequest(CONSUMER, int(committed), by_topic(dict.fromkeys(led, (when,))))
             for topic, answers in (await self.ask(leader, request)).topics:
                 for number, error, _, offset, *_ in answers:
-                    self.check(error, Partition(topic, number))
+                    self.check(error, Partition(topic, number), "Describe")
                     found[Partition(topic, number)] = offset
         return found
 
@@ -212,29 +243,32 @@ class Cluster:
             (topic, [(number, offset, each_bytes)]) for (topic, number), offset in offsets.items()
         ]
         request = FetchRequest(FETCH_WAIT_MS, 1, FETCH_BYTES, int(committed), wanted)
-        response = await self.ask(leader, request, ConnectionGroup.DEFAULT)
+        response = await self.ask(leader, request)
         self.check(response.error_code, "fetch")
         fetched = []
         for topic, answers in response.topics:
             for number, error, _, stable, _, aborted, *_, data in answers:
-                self.check(error, Partition(topic, number))
+                self.check(error, Partition(topic, number), "Read")
                 fetched.append(
                     Fetched(Partition(topic, number), stable, aborted or [], data or b"")
                 )
         return fetched
 
-    async def coordinator(self, name: str, kind: int = CoordinationType.GROUP) -> int:
-        look_up = partial(self._client.coordinator_lookup, kind, name)
-        with as_outage(self.server):
-            for _ in range(COORDINATOR_TRIES):  # a new cluster chooses one when first asked
-                with suppress(errors.GroupCoordinatorNotAvailableError):
-                    return int(await look_up())
-                await asyncio.sleep(0.2)
-            return int(await look_up())
+    async def coordinator(self, name: str, kind: int = GROUP) -> int:
+        for _ in range(COORDINATOR_TRIES):  # a new cluster chooses one when first asked
+            found = await self.ask(None, FindCoordinatorRequest(name, kind))
+            if found.error_code != errors.GroupCoordinatorNotAvailableError.errno:
+                break
+            await asyncio.sleep(0.2)
+        if kind == GROUP:
+            self.check(found.error_code, f"the group '{name}'", "Read")
+        self.check(found.error_code, "a transactional id that starts with headrace-", "Write")
+        self.advertised[found.coordinator_id] = Address(found.host, found.port)
+        return int(found.coordinator_id)
 
     async def group_offsets(self, group: str) -> dict[Partition, int]:
         response = await self.ask(await self.coordinator(group), OffsetFetchRequest(group, None))
-        self.check(response.error_code, f"the group {group}")
+        self.check(response.error_code, f"the group '{group}'", "Describe")
         return {
             Partition(topic, number): offset
             for topic, answers in response.topics
@@ -242,12 +276,15 @@ class Cluster:
             if offset >= 0
         }
 
-    async def commit_offsets(self, group: str, offsets: Mapping[Partition, int]) -> None:
-        """From outside the group, which Kafka allows while it has no members."""
+    async def commit_offsets(
+        self, group: str, offsets: Mapping[Partition, int], generation: int = -1, member: str = ""
+    ) -> None:
+        """By default from outside the group, which Kafka allows while it has no members."""
         topics = by_topic({partition: (offset, "") for partition, offset in offsets.items()})
         response = await self.ask(
-            await self.coordinator(group), OffsetCommitRequest(group, -1, "", -1, topics)
+            await self.coordinator(group),
+            OffsetCommitRequest(group, generation, member, -1, topics),
         )
         for _, answers in response.topics:
             for _, error in answers:
-                self.check(error, f"the group {group}")
+                self.check(error, f"the group '{group}'", "Read")

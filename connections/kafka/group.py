@@ -1,92 +1,195 @@
-"""Membership of a consumer group, which shares out partitions. It fetches nothing."""
+"""Membership of a consumer group, which shares out partitions. It fetches nothing.
+
+aiokafka's consumer would do this over connections of its own, and wait in silence while those fail.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import errors
+from aiokafka.coordinator.protocol import ConsumerProtocol
+from aiokafka.protocol.group import (
+    HeartbeatRequest,
+    JoinGroupRequest,
+    LeaveGroupRequest,
+    SyncGroupRequest,
+)
 
-from ...config.connection import Connection
-from .cluster import Partition, as_outage, client_options
+from ...config.errors import HeadraceError
+from ...config.kafka import KafkaCluster
+from .cluster import REQUEST_MS, Cluster, Partition, Refusal, numbers_by_topic, passes
 
-METADATA_MS = 5000
+METADATA_SECONDS = 5
 HANDOVER_SECONDS = 2
-CHECK_SECONDS = 1
-NEVER_MS = 2**31 - 1
+RETRY_SECONDS = 0.2
+SLOW_RETRY_SECONDS = 2
+HEARTBEATS = 10
+"""In a session's timeout."""
+ASSIGNOR = "roundrobin"
+NEW_MEMBER = ""
+REJOIN = (
+    errors.RebalanceInProgressError.errno,
+    errors.IllegalGenerationError.errno,
+    errors.UnknownMemberIdError.errno,
+    errors.MemberIdRequired.errno,
+)
+
+Counts = dict[str, int]
+"""How many partitions each topic has."""
 
 
-class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, server: Connection, group: str, session_seconds: float) -> None:
+class Membership:
+    """It takes part from its creation until `leave`, through any failure."""
+
+    def __init__(self, server: KafkaCluster, group: str, pattern: str, session: float) -> None:
         self.partitions: frozenset[Partition] | None = None
         """None until the group has settled."""
-        self.failed = False
-        self._changed = asyncio.Event()
         self.finish_reading: Callable[[], Awaitable[None]] | None = None
-        self._server = server
-        self._consumer = AIOKafkaConsumer(
-            group_id=group,
-            enable_auto_commit=False,
-            session_timeout_ms=int(session_seconds * 1000),
-            heartbeat_interval_ms=int(session_seconds * 100),
-            max_poll_interval_ms=NEVER_MS,  # a slow sink is no reason to leave the group
-            metadata_max_age_ms=METADATA_MS,
-            fetch_max_bytes=1,
-            **client_options(server),
-        )
-
-    async def join(self, pattern: str) -> None:
-        # By pattern even for named topics: by name, aiokafka has the broker create missing ones.
-        self._consumer.subscribe(pattern=pattern, listener=self)
-        try:
-            with as_outage(self._server):
-                await self._consumer.start()
-        except BaseException:
-            await self.leave()
-            raise
-
-    async def leave(self) -> None:
-        try:
-            # Stopping raises again what ended the consumer's own tasks.
-            with suppress(Exception):
-                await asyncio.wait_for(self._consumer.stop(), HANDOVER_SECONDS)
-        finally:
-            await self._consumer._client.close()
-
-    async def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
-        self.partitions = None
-        self._changed.set()
-        if self.finish_reading and revoked:
-            # Only to spare the next owner a retry. It is the sinks that fence us out.
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.finish_reading(), HANDOVER_SECONDS)
-
-    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
-        self._consumer.pause(*assigned)
-        self.partitions = frozenset(Partition(*each) for each in assigned)
-        self._changed.set()
+        self._group, self._pattern, self._session = group, pattern, session
+        self._cluster = Cluster(server)
+        self._coordinator: int | None = None
+        self._id, self._generation = NEW_MEMBER, -1
+        self._last_heard = time.monotonic()
+        self._counts: Counts = {}
+        """As they were when it last joined."""
+        self._shared_out: set[str] = set()
+        """The topics of all members, while it is their leader."""
+        self._problem: Exception | None = None
+        self._changed = asyncio.Event()
+        self._task = asyncio.create_task(self._take_part())
 
     async def next_change(self) -> None:
-        """Wait for a rebalance to start or end. After an error, the membership is `failed`."""
+        """Wait for a rebalance to start or end. Raises what keeps it out of the group."""
         self._changed.clear()
-        while not self._changed.is_set():
-            try:
-                with as_outage(self._server):
-                    # aiokafka raises these, such as a refused group, only to those who fetch.
-                    self._consumer._coordinator.check_errors()
-            except Exception:
-                self.failed = True
-                raise
-            with suppress(TimeoutError):
-                async with asyncio.timeout(CHECK_SECONDS):
-                    await self._changed.wait()
+        if not self._problem:
+            await self._changed.wait()
+        if self._problem:
+            raise self._problem.with_traceback(None)
 
     async def commit(self, offsets: Mapping[Partition, int]) -> None:
-        own = {
-            TopicPartition(*each): n
-            for each, n in offsets.items()
-            if each in (self.partitions or ())
+        if own := {each: at for each, at in offsets.items() if each in (self.partitions or ())}:
+            await self._cluster.commit_offsets(self._group, own, self._generation, self._id)
+
+    async def leave(self) -> None:
+        self._task.cancel()
+        try:
+            await asyncio.wait([self._task])
+            with suppress(HeadraceError, TimeoutError):  # or else its session runs out
+                async with asyncio.timeout(HANDOVER_SECONDS):
+                    if self._id:
+                        await self._ask(LeaveGroupRequest(self._group, self._id))
+        finally:
+            await self._cluster.aclose()
+
+    async def _take_part(self) -> None:
+        while True:
+            try:
+                if self.partitions is None:
+                    self._become(await self._join())
+                await self._beat_until_topics_change()
+                await self._hand_over()
+            except Exception as error:
+                await self._recover_from(error)
+
+    async def _recover_from(self, error: Exception) -> None:
+        if isinstance(error, Refusal) and error.code in REJOIN:
+            if error.code == errors.UnknownMemberIdError.errno:
+                self._id = NEW_MEMBER
+            await self._hand_over()
+            return
+        self._coordinator = None
+        if not passes(error) or time.monotonic() - self._last_heard > self._session:
+            self._become(None, error)
+        await asyncio.sleep(SLOW_RETRY_SECONDS if self._problem else RETRY_SECONDS)
+
+    def _become(self, share: frozenset[Partition] | None, problem: Exception | None = None) -> None:
+        self.partitions, self._problem = share, problem
+        self._changed.set()
+
+    async def _hand_over(self) -> None:
+        if (share := self.partitions) is None:
+            return
+        self._become(None)
+        if share and self.finish_reading:
+            # Only to spare the next owner a retry. It is the sinks that fence us out.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HANDOVER_SECONDS):
+                    await self.finish_reading()
+
+    async def _join(self) -> frozenset[Partition]:
+        self._counts = await self._count_partitions()
+        topics = [name for name in self._counts if re.match(self._pattern, name)]
+        protocols = [(ASSIGNOR, ConsumerProtocol.METADATA(0, topics, b"").encode())]
+        ms, kind = round(self._session * 1000), ConsumerProtocol.PROTOCOL_TYPE
+        request = JoinGroupRequest(self._group, ms, ms, self._id, None, kind, protocols)
+        joined = await self._ask(request, self._session, errors.MemberIdRequired.errno)
+        self._id, self._generation = joined.member_id, joined.generation_id
+        self._check(joined.error_code)
+        # Only the leader is told of the members.
+        wishes = {
+            member: set(ConsumerProtocol.METADATA.decode(data).subscription)
+            for member, *_, data in joined.members
         }
-        if own:
-            with as_outage(self._server):
-                await self._consumer.commit(own)
+        self._shared_out = set().union(*wishes.values())
+        shares = [
+            (member, _encoded(own)) for member, own in share_out(wishes, self._counts).items()
+        ]
+        request = SyncGroupRequest(self._group, self._generation, self._id, None, shares)
+        data = (await self._ask(request, self._session)).member_assignment
+        own = ConsumerProtocol.ASSIGNMENT.decode(data).partitions() if data else ()
+        return frozenset(Partition(*each) for each in own)
+
+    async def _beat_until_topics_change(self) -> None:
+        looked = time.monotonic()
+        while True:
+            await self._ask(HeartbeatRequest(self._group, self._generation, self._id))
+            await asyncio.sleep(min(self._session / HEARTBEATS, METADATA_SECONDS))
+            if time.monotonic() - looked >= METADATA_SECONDS:
+                looked = time.monotonic()
+                if self._watched(await self._count_partitions()) != self._watched(self._counts):
+                    return
+
+    async def _count_partitions(self) -> Counts:
+        return {
+            name: len(each.leaders) for name, each in (await self._cluster.topics(None)).items()
+        }
+
+    def _watched(self, counts: Counts) -> Counts:
+        return {
+            name: count
+            for name, count in counts.items()
+            if name in self._shared_out or re.match(self._pattern, name)
+        }
+
+    async def _ask(self, request: Any, waiting: float = 0, expected: int = 0) -> Any:
+        if self._coordinator is None:
+            self._coordinator = await self._cluster.coordinator(self._group)
+        answer = await self._cluster.ask(self._coordinator, request, waiting + REQUEST_MS / 1000)
+        if not answer.error_code or answer.error_code in REJOIN:
+            self._last_heard = time.monotonic()
+        if answer.error_code != expected:
+            self._check(answer.error_code)
+        return answer
+
+    def _check(self, code: int) -> None:
+        self._cluster.check(code, f"the group '{self._group}'", "Read")
+
+
+def share_out(wishes: Mapping[str, set[str]], counts: Counts) -> dict[str, list[Partition]]:
+    """Each partition goes to the next member in turn that wants its topic."""
+    shares: dict[str, list[Partition]] = {member: [] for member in wishes}
+    turns = cycle(sorted(wishes))
+    for topic in sorted(set().union(*wishes.values())):
+        for number in range(counts.get(topic, 0)):
+            member = next(each for each in turns if topic in wishes[each])
+            shares[member].append(Partition(topic, number))
+    return shares
+
+
+def _encoded(share: list[Partition]) -> bytes:
+    return bytes(ConsumerProtocol.ASSIGNMENT(0, numbers_by_topic(share), b"").encode())

@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from aiokafka import errors
-from aiokafka.client import ConnectionGroup, CoordinationType
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import (
     AddPartitionsToTxnRequest,
@@ -22,7 +21,16 @@ from aiokafka.protocol.transaction import (
 from ...config.errors import HeadraceError, Outage
 from ...engine.threads import in_thread
 from .batches import Packed, Records, Stamp, pack
-from .cluster import REQUEST_MS, Cluster, Partition, Refusal, by_topic
+from .cluster import (
+    REQUEST_MS,
+    TRANSACTION,
+    Cluster,
+    Partition,
+    Refusal,
+    by_topic,
+    numbers_by_topic,
+    passes,
+)
 from .properties import Compression
 
 T = TypeVar("T")
@@ -57,7 +65,7 @@ class Producer:
 
         async def attempt() -> tuple[int, int]:
             answer = await self._coordinate(id, InitProducerIdRequest(id, self._timeout_ms))
-            self._cluster.check(answer.error_code, "starting a producer")
+            self._cluster.check(answer.error_code, "starting a producer", "Write")
             return answer.producer_id, answer.producer_epoch
 
         return await self._retrying(attempt)
@@ -89,10 +97,10 @@ class Producer:
         async def send_to(leader: int, led: Sequence[Partition]) -> None:
             topics = by_topic({each: (waiting[each][0].data,) for each in led})
             request = ProduceRequest(self.id, ALL_REPLICAS, REQUEST_MS, topics)
-            response = await self._cluster.ask(leader, request, ConnectionGroup.DEFAULT)
+            response = await self._cluster.ask(leader, request)
             for topic, answers in response.topics:
                 for number, error, offset, *_ in answers:
-                    self._cluster.check(error, partition := Partition(topic, number))
+                    self._cluster.check(error, partition := Partition(topic, number), "Write")
                     length = waiting[partition].pop(0).length
                     self._sequences[partition] += length
                     first = offsets[number].start if number in offsets else offset
@@ -120,19 +128,16 @@ class Producer:
         return self._stamp
 
     async def _add(self, partitions: Collection[Partition]) -> None:
-        topics = defaultdict(list)
-        for topic, number in partitions:
-            topics[topic].append(number)
-        request = AddPartitionsToTxnRequest(*self._identity, list(topics.items()))
+        request = AddPartitionsToTxnRequest(*self._identity, numbers_by_topic(partitions))
         for topic, answers in (await self._coordinate(self.id, request)).errors:
             for number, error in answers:
                 if error != errors.OperationNotAttempted.errno:  # another one has the cause
-                    self._cluster.check(error, Partition(topic, number))
+                    self._cluster.check(error, Partition(topic, number), "Write")
 
     async def end(self, commit: bool) -> None:
         async def attempt() -> None:
             answer = await self._coordinate(self.id, EndTxnRequest(*self._identity, commit))
-            self._cluster.check(answer.error_code, "ending a transaction")
+            self._cluster.check(answer.error_code, "ending a transaction", "Write")
 
         if self._joined:
             await self._retrying(attempt)
@@ -143,7 +148,8 @@ class Producer:
         if self._joined:
             with suppress(HeadraceError, TimeoutError):
                 # Unlike an abort, this also shuts out a batch that is still on its way.
-                await asyncio.wait_for(self.fence(self.id), PARTING_SECONDS)
+                async with asyncio.timeout(PARTING_SECONDS):
+                    await self.fence(self.id)
 
     @property
     def _identity(self) -> tuple[str | None, int, int]:
@@ -152,9 +158,7 @@ class Producer:
 
     async def _coordinate(self, id: str | None, request: Any) -> Any:
         if id and id not in self._coordinators:
-            self._coordinators[id] = await self._cluster.coordinator(
-                id, CoordinationType.TRANSACTION
-            )
+            self._coordinators[id] = await self._cluster.coordinator(id, TRANSACTION)
         return await self._cluster.ask(self._coordinators[id] if id else None, request)
 
     async def _retrying(
@@ -173,10 +177,10 @@ class Producer:
                         "out, or another process has taken over",
                         code,
                     ) from None
-                passes = code is None or code in BUSY or errors.for_code(code).retriable
-                if not passes or time.monotonic() > deadline:
+                if not (code in BUSY or passes(failure)) or time.monotonic() > deadline:
                     raise
             await asyncio.sleep(pause := min(2 * pause, 0.5))
             if code not in BUSY:
                 self._coordinators.clear()
-                await self._cluster.refresh(topics)
+                with suppress(Outage):  # the next attempt meets it too
+                    await self._cluster.refresh(topics)

@@ -11,7 +11,7 @@ from ...connections.kafka.decoding import Decoding
 from ...connections.kafka.group import HANDOVER_SECONDS, Membership
 from ...engine.contracts import Context, Feed
 from . import KafkaTrigger
-from .events import events_of
+from .events import Events
 from .starts import Claimer, all_partitions, find_topics, stream_name
 
 REST_SECONDS = 0.005
@@ -31,7 +31,7 @@ class KafkaReader:
         self._trigger, self._context, self._status = trigger, context, context.status
         self._group = trigger.group or f"headrace-{context.flow.name}"
         self._start = trigger.start
-        self._unpack = events_of if context.flow.tasks else Decoding(trigger).messages_of
+        self._unpack = (Events if context.flow.tasks else Decoding)(trigger).messages_of
         self._membership: Membership | None = None
         self._reporting: asyncio.Task[None] | None = None
         self._streams: dict[Partition, str] = {}
@@ -49,15 +49,15 @@ class KafkaReader:
                 # It joins no group: it must see every partition, and need not wait for a rebalance.
                 await self._read(cluster, topics, all_partitions(topics), feed)
             else:
-                await self._read_as_member(cluster, await self._join(), feed)
+                await self._read_as_member(cluster, self._join(), feed)
 
-    async def _join(self) -> Membership:
+    def _join(self) -> Membership:
         if self._membership is None:
             trigger = self._trigger
-            membership = Membership(trigger.connection, self._group, trigger.session_timeout)
-            await membership.join(trigger.topic_pattern)
-            self._membership = membership
-            self._reporting = asyncio.create_task(self._report(membership))
+            self._membership = Membership(
+                trigger.connection, self._group, trigger.topic_pattern, trigger.session_timeout
+            )
+            self._reporting = asyncio.create_task(self._report(self._membership))
         return self._membership
 
     async def _leave(self) -> None:
@@ -80,8 +80,6 @@ class KafkaReader:
                     await asyncio.wait([reading])
         finally:
             membership.finish_reading = None
-            if membership.failed:
-                await self._leave()
 
     async def _read_share(
         self, cluster: Cluster, share: Collection[Partition] | None, feed: Feed
@@ -139,7 +137,8 @@ class KafkaReader:
             for each in fetched:
                 partition = each.partition
                 stream, start, stop = self._streams[partition], offsets[partition], stops[partition]
-                async for messages in self._unpack(stream, each, start, stop, feed.labels):
+                count = len(topics[partition.topic].leaders)
+                async for messages in self._unpack(stream, each, start, stop, feed.labels, count):
                     await feed.send(messages)
                     # To the back of the queue: only the first is sure to get a large batch.
                     del offsets[partition]
