@@ -23,10 +23,10 @@ def one_record_each(options: ReadOptions, payloads: Sequence[bytes | None]) -> b
     return options.format in ("text", "bytes")
 
 
-def whole_decoder(options: ReadOptions) -> Decoder:
+def whole_decoder(options: ReadOptions, wanted: frozenset[str] | None = None) -> Decoder:
     """For payloads that are one record each."""
     kind = options.format or "json"
-    return PlainDecoder(kind) if kind in ("text", "bytes") else JsonDecoder()
+    return PlainDecoder(kind) if kind in ("text", "bytes") else JsonDecoder(wanted=wanted)
 
 
 def split_payload(options: ReadOptions, payload: bytes) -> tuple[Decoder, list[bytes]]:

@@ -109,8 +109,8 @@ def kestras(**keys):
 @pytest.mark.parametrize(
     ("trigger", "message"),
     [
-        (kestras(valueDeserializer="AVRO"), "no Avro"),
-        (kestras(serdeProperties={}), "'serdeProperties' is for Avro"),
+        (kestras(valueDeserializer="AVRO"), "AVRO needs a schema registry"),
+        (kestras(serdeProperties={"use.latest.version": True}), "cannot honour the property"),
         (kestras(properties={"sasl.mechanism": "PLAIN"}), "SASL"),
         (kestras(properties={"isolation.level": "read_uncommitted"}), "only as read_committed"),
         (kestras(format="csv"), "'format' is for a flow that has 'pipeline'"),

@@ -1,26 +1,33 @@
 """Dead letters that were queued for replay. Every flow has this trigger."""
 
+import asyncio
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import orjson
 
 from ..config import types
 from ..config.flow import Flow
 from ..config.types import ColumnType
+from ..connections.kafka.options import RecordOptions
 from ..engine import cells
 from ..engine.contracts import Context, Reader, Source, Trigger
 from ..engine.inbox_reader import read_inbox
 from ..engine.messages import Changes, Decoder, Extra, Messages, Position
 from ..engine.rows import NO_ROWS, Column, Faults, Rows
 from ..formats.json import JsonDecoder
-from ..formats.options import ReadOptions, Unreadable
+from ..formats.options import Format, ReadOptions, Unreadable
+from ..formats.plain import Refusal
 from ..formats.reader import read_document, unpack
 from ..state.inbox import Event
 from ..state.letters import REPLAY_QUEUE
+
+if TYPE_CHECKING:
+    from ..connections.kafka.decoding import Decoding
 
 Fields = list[tuple[str, types.Kind, str | None]]
 
@@ -68,7 +75,7 @@ class _ThawingDeletes(_Thawing):
 
 class ReplayTrigger(Trigger):
     def open(self, context: Context) -> AbstractAsyncContextManager[Reader]:
-        unpack_letters = partial(_unpack, _message_options(context.flow))
+        unpack_letters = partial(_unpack, context.flow, asyncio.get_running_loop())
         return read_inbox(context, self.name, REPLAY_QUEUE, unpack_letters)
 
 
@@ -76,13 +83,44 @@ def _message_options(flow: Flow) -> ReadOptions | None:
     """How the flow now reads a message, where there is no doubt which trigger it came from."""
     match flow.triggers:
         case [Trigger(finite=False) as only] if isinstance(only, ReadOptions):
-            return None if isinstance(flow.pipeline[0], Source) else only
+            is_other = isinstance(flow.pipeline[0], Source) or isinstance(only, RecordOptions)
+            return None if is_other else only
     return None
 
 
+class _Topics:
+    """Decodes Kafka's records again, as their trigger now says. It is used from a thread."""
+
+    def __init__(self, flow: Flow, loop: asyncio.AbstractEventLoop) -> None:
+        self._triggers = [each for each in flow.triggers if isinstance(each, RecordOptions)]
+        self._loop = loop
+        self._decodings: dict[str, Decoding] = {}
+
+    def decode(self, messages: Messages, raw_key: bytes | None) -> list[Messages] | None:
+        """None if there is no telling which trigger it came from."""
+        if not self._triggers:
+            return None
+        from ..connections.kafka.decoding import Decoding, topic_of
+
+        if not (topic := topic_of(messages.place)):
+            return None
+        if topic not in self._decodings:
+            own = [x for x in self._triggers if re.match(getattr(x, "topic_pattern", ""), topic)]
+            if len(own := own or self._triggers) > 1:
+                return None
+            self._decodings[topic] = Decoding(own[0])
+        as_fetched = replace(messages, keys=None if raw_key is None else [raw_key])
+
+        async def decode() -> list[Messages]:
+            return [each async for each in self._decodings[topic].with_decoders(as_fetched, topic)]
+
+        return asyncio.run_coroutine_threadsafe(decode(), self._loop).result()
+
+
 def _unpack(
-    current: ReadOptions | None, stream: str, start: int, events: Sequence[Event]
+    flow: Flow, loop: asyncio.AbstractEventLoop, stream: str, start: int, events: Sequence[Event]
 ) -> Iterator[Messages]:
+    current, topics = _message_options(flow), _Topics(flow, loop)
     for offset, event in enumerate(events, start):
         letter = orjson.loads(event.metadata or b"")
         fields: Fields = letter["row"]
@@ -104,14 +142,24 @@ def _unpack(
             sinks=frozenset(letter["sinks"]),
             entry=letter["entry"],
         )
+        raw_key = bytes.fromhex(letter["rawKey"]) if "rawKey" in letter else None
         if letter.get("delete"):
-            yield replace(messages, decoder=_ThawingDeletes(thawing.columns, thawing.header))
+            again = None
+            if raw_key == event.body and not key:  # a tombstone whose key could not be read
+                again = topics.decode(_undecoded(messages, None, fields), raw_key)
+            deletes = _ThawingDeletes(thawing.columns, thawing.header)
+            yield from again or [replace(messages, decoder=deletes)]
         elif recipe := letter.get("recipe"):
-            extras = {name: _thaw_extra(kind, value) for name, kind, value in fields}
-            undecoded = replace(messages, records=[event.body], extras=extras)
-            yield from _decode_again(undecoded, recipe, current)
+            undecoded = _undecoded(messages, event.body, fields)
+            again = None if "header" in recipe else topics.decode(undecoded, raw_key)
+            yield from again or _decode_again(undecoded, recipe, current)
         else:
             yield messages
+
+
+def _undecoded(messages: Messages, record: bytes | None, fields: Fields) -> Messages:
+    extras = {name: _thaw_extra(kind, value) for name, kind, value in fields}
+    return replace(messages, records=[record], extras=extras)
 
 
 def _thaw_extra(kind: types.Kind, value: str | None) -> Extra:
@@ -123,6 +171,9 @@ def _decode_again(
     messages: Messages, recipe: dict[str, str], current: ReadOptions | None
 ) -> Iterator[Messages]:
     """A line of CSV is read under the header that it had, and a message as the flow now says."""
+    if "envelope" in recipe or recipe["format"] not in get_args(Format):
+        reason = "it can be read again only by a flow in which one Kafka trigger has its topic"
+        return iter([replace(messages, decoder=Refusal(recipe["format"], reason))])
     header = orjson.loads(recipe["header"]) if "header" in recipe else None
     stored = ReadOptions.model_validate({**recipe, "header": header})
     options = current if current and not header else stored

@@ -3,31 +3,78 @@
 import base64
 import math
 import struct
-from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from ...config.expressions import as_text, from_json, to_json
+from ...config.kafka import KafkaCluster, KafkaConnection
+from ...config.model import Model, Printed, refuse
+from ...config.registry import SchemaRegistry, keys_of_properties
 
 NUMBERS = {"SHORT": ">h", "INTEGER": ">i", "LONG": ">q", "FLOAT": ">f", "DOUBLE": ">d"}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_DEPTH = 100
 YEAR_10000_MS = 253402300800000
+SCHEMA_FORMATS = {"AVRO": "avro", "PROTOBUF": "protobuf", "JSON_SCHEMA": "jsonSchema"}
 
 
 def _known(name: Any) -> Any:
-    if name == "AVRO":
-        raise ValueError("Headrace has no Avro or schema registry; BINARY passes the bytes on")
     return "BINARY" if name in ("BYTES", "BYTE_ARRAY", "BYTE_BUFFER") else name
 
 
-Serde = Annotated[
-    Literal[
-        "STRING", "JSON", "BINARY", "SHORT", "INTEGER", "LONG", "FLOAT", "DOUBLE", "UUID", "VOID"
-    ],
-    BeforeValidator(_known),
+_Plain = Literal[
+    "STRING", "JSON", "BINARY", "SHORT", "INTEGER", "LONG", "FLOAT", "DOUBLE", "UUID", "VOID"
 ]
+Serializer = Annotated[Literal[_Plain, "AVRO"], BeforeValidator(_known)]
+Deserializer = Annotated[
+    Literal[_Plain, "AVRO", "PROTOBUF", "JSON_SCHEMA"], BeforeValidator(_known)
+]
+
+
+def _registry_keys(properties: Any) -> Any:
+    if properties is not None and not isinstance(properties, dict):
+        raise ValueError("expected keys and values")
+    named = {name: as_text(value) for name, value in (properties or {}).items()}
+    return keys_of_properties(named) if named else None
+
+
+class Serdes(Model):
+    lacks = {"schemaRegistryVendor": "it speaks the API of Confluent's registry, so remove it"}
+
+    connection: KafkaConnection
+    """A name from `headrace.yaml`, or a URL."""
+    serde_properties: Annotated[
+        SchemaRegistry | None,
+        BeforeValidator(_registry_keys, json_schema_input_type=dict[str, Printed]),
+    ] = None
+    """Kestra's way to name a schema registry, in place of the connection's: `schema.registry.url`,
+    and the properties of its login."""
+
+    @property
+    def registry(self) -> SchemaRegistry | None:
+        return self.serde_properties or self.connection.schema_registry
+
+    def _need_registry(self, key: str, serde: str | None) -> None:
+        is_known = isinstance(self.connection, KafkaCluster) and "{{" not in self.connection.url
+        if serde in SCHEMA_FORMATS and is_known and not self.registry:
+            hint = "set schemaRegistry on the connection, or serdeProperties"
+            refuse(f"{serde} needs a schema registry; {hint}", key)
+
+
+class Deserializers(Serdes):
+    key_deserializer: Deserializer | None = None
+    """How a task or a run gets keys. By default by their schema, and otherwise as `STRING`."""
+    value_deserializer: Deserializer | None = None
+    """How it gets values. By default by their schema, and otherwise as `STRING`, or as `JSON` from
+    the trigger `kafka`."""
+
+    @model_validator(mode="after")
+    def _check_deserializers(self) -> Self:
+        self._need_registry("keyDeserializer", self.key_deserializer)
+        self._need_registry("valueDeserializer", self.value_deserializer)
+        return self
 
 
 def serialize(serde: str, value: Any) -> bytes | None:
@@ -59,45 +106,18 @@ def deserialize(serde: str, data: bytes | None) -> Any:
         raise ValueError("it is not null")
     if serde not in NUMBERS:
         text = data.decode()
-        return _json(text) if serde == "JSON" else text
+        return check_depth(from_json(text)) if serde == "JSON" else text
     if len(data) != (size := struct.calcsize(NUMBERS[serde])):
         raise ValueError(f"it has {len(data)} bytes, not {size}")
     (number,) = struct.unpack(NUMBERS[serde], data)
     return number if math.isfinite(number) else str(number)
 
 
-def _json(text: str) -> Any:
+def check_depth(value: Any) -> Any:
     """Storing a value recurses, so one that only just parses could not be stored."""
-    level = [value := from_json(text)]
+    level = [value]
     for _ in range(MAX_DEPTH):
         if not (nested := [each for each in level if isinstance(each, dict | list)]):
             return value
         level = [x for each in nested for x in (each.values() if isinstance(each, dict) else each)]
     raise ValueError(f"it is nested {MAX_DEPTH} deep")
-
-
-def read_record(
-    topic: str, partition: int, record: Any, key: str, value: str
-) -> tuple[dict[str, Any], str | None]:
-    """Its fields, and why it cannot be used, if so. It then has `keyBytes` and `valueBytes`."""
-    time = record.timestamp
-    is_time = time is not None and 0 <= time < YEAR_10000_MS
-    fields = {
-        "topic": topic,
-        "partition": partition,
-        "offset": record.offset,
-        "timestamp": EPOCH + timedelta(milliseconds=time) if is_time else None,
-        "headers": [
-            {name: None if data is None else data.decode(errors="backslashreplace")}
-            for name, data in record.headers
-        ],
-    }
-    decoded = {}
-    for part, serde, data in (("key", key, record.key), ("value", value, record.value)):
-        try:
-            decoded[part] = deserialize(serde, data)
-        except ValueError as error:
-            place = f"{topic}/{partition} offset {record.offset}"
-            raw = {"keyBytes": record.key, "valueBytes": record.value}
-            return raw | fields, f"{place}: its {part} cannot be read as {serde}: {error}"
-    return decoded | fields, None

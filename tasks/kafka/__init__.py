@@ -2,9 +2,8 @@
 
 from typing import Any, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, ValidationInfo, model_validator
 
-from ...config.kafka import KafkaConnection
 from ...config.model import Duration, Texts, Value, refuse, templates_in
 from ...connections.kafka.properties import (
     OF_CONSUMER,
@@ -13,32 +12,50 @@ from ...connections.kafka.properties import (
     check_topics,
     with_connection,
 )
-from ...connections.kafka.serdes import Serde
+from ...connections.kafka.serdes import Deserializers, Serdes, Serializer
 from ...engine.runs.contracts import Outputs, Task
 from ...engine.runs.job import Job
 
 
-class Produce(Task, JavaProperties):
+class Produce(Task, Serdes, JavaProperties):
     """Sends records to Kafka. Its output is `messagesCount`."""
 
-    connection: KafkaConnection
-    """A name from `headrace.yaml`, or a URL."""
     topic: str | None = None
     """For the records that name none. It must exist."""
     source: Value = Field(alias="from")
     """A record, a list of them, or the URI of a file of rows. A record has `value`, and perhaps
     `key`, `headers`, `topic`, `partition` and `timestamp`."""
-    key_serializer: Serde = "STRING"
+    key_serializer: Serializer = "STRING"
     """How keys become bytes."""
-    value_serializer: Serde = "STRING"
+    value_serializer: Serializer = "STRING"
     """How values do. A null value is a tombstone."""
+    key_avro_schema: Value = None
+    """For `AVRO` keys. It is registered under `<topic>-key`."""
+    value_avro_schema: Value = None
+    """For `AVRO` values. It is registered under `<topic>-value`."""
     transactional: bool = True
     """Readers of committed records see all of them or none."""
 
     @model_validator(mode="before")
     @classmethod
-    def _connect(cls, data: Any) -> Any:
-        return with_connection(data, OF_PRODUCER)
+    def _connect(cls, data: Any, info: ValidationInfo) -> Any:
+        return with_connection(data, OF_PRODUCER, info)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for part, (serde, schema) in self.serdes.items():
+            self._need_registry(f"{part}Serializer", serde)
+            if (serde == "AVRO") != bool(schema) and not any(templates_in(serde)):
+                key = f"{part}AvroSchema" if schema else f"{part}Serializer"
+                refuse(f"{part}Serializer: AVRO and {part}AvroSchema go together", key)
+        return self
+
+    @property
+    def serdes(self) -> dict[str, tuple[str, Any]]:
+        return {
+            "value": (self.value_serializer, self.value_avro_schema),
+            "key": (self.key_serializer, self.key_avro_schema),
+        }
 
     async def run(self, job: Job) -> Outputs:
         from .produce import produce
@@ -46,11 +63,9 @@ class Produce(Task, JavaProperties):
         return {"messagesCount": await produce(self, job)}
 
 
-class Consume(Task, JavaProperties):
+class Consume(Task, Deserializers, JavaProperties):
     """Reads committed records into a file of rows. Its outputs are `uri` and `messagesCount`."""
 
-    connection: KafkaConnection
-    """A name from `headrace.yaml`, or a URL."""
     topic: Texts = []
     """One topic or several."""
     topic_pattern: str | None = None
@@ -61,10 +76,6 @@ class Consume(Task, JavaProperties):
     """With a group, each run takes the records that no earlier one has."""
     since: AwareDatetime | None = None
     """Where to start in a partition for which there is no group's offset."""
-    key_deserializer: Serde = "STRING"
-    """How keys are read."""
-    value_deserializer: Serde = "STRING"
-    """How values are read."""
     poll_duration: Duration = 5
     """It ends when no record has come for this long."""
     max_records: int | None = Field(None, gt=0)
@@ -74,8 +85,8 @@ class Consume(Task, JavaProperties):
 
     @model_validator(mode="before")
     @classmethod
-    def _connect(cls, data: Any) -> Any:
-        return with_connection(data, OF_CONSUMER)
+    def _connect(cls, data: Any, info: ValidationInfo) -> Any:
+        return with_connection(data, OF_CONSUMER, info)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

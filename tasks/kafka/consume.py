@@ -13,9 +13,9 @@ from typing import Any
 
 from ...config.errors import Failure, Outage
 from ...connections.kafka.cluster import EARLIEST, FETCH_BYTES, LATEST, Cluster, Fetched, Partition
+from ...connections.kafka.deserializing import Deserializing, Read
 from ...connections.kafka.properties import RESET
 from ...connections.kafka.records import unpack
-from ...connections.kafka.serdes import read_record
 from ...engine.runs.effects import effect_key, taking_turns
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
@@ -120,6 +120,7 @@ class _Reading:
         self._task, self._job = task, job
         self._left = task.max_records or math.inf
         self._file, self._rejects = job.new_file("records.ion"), job.new_file("rejected.ion")
+        self._reading = Deserializing(task, "STRING")
         self._count = self._rejected = 0
 
     async def read(self, cluster: Cluster, offsets: Offsets) -> dict[str, Any]:
@@ -139,7 +140,7 @@ class _Reading:
                     if each.data and self._left:
                         # To the back of the queue: the first partitions are served first.
                         start = offsets.pop(each.partition)
-                        offsets[each.partition] = await in_thread(self._write, each, start)
+                        offsets[each.partition] = await self._take(each, start)
             now = time.monotonic()
             if offsets != before:
                 last_record = now
@@ -151,21 +152,23 @@ class _Reading:
         rejects = {"rejectedUri": self._rejects.uri, "rejectedCount": self._rejected}
         return outputs | rejects if self._rejected else outputs
 
-    def _write(self, fetched: Fetched, offset: int) -> int:
+    async def _take(self, fetched: Fetched, offset: int) -> int:
         """Returns the next offset."""
-        serdes = self._task.key_deserializer, self._task.value_deserializer
-        for part in unpack(fetched, offset, math.inf, keep_records=True):
+        parts = unpack(fetched, offset, math.inf, keep_records=True)
+        while part := await in_thread(next, parts, None):
             records = part.records[: int(min(self._left, len(part.records)))]
-            read = [read_record(*fetched.partition, each, *serdes) for each in records]
-            good = [fields for fields, problem in read if not problem]
-            bad = [fields | {"error": problem} for fields, problem in read if problem]
-            for file, rows in ((self._file, good), (self._rejects, bad)):
-                if rows:
-                    with file.path.open("ab") as handle:
-                        ion.dump(rows, handle)
-            self._count, self._rejected = self._count + len(good), self._rejected + len(bad)
+            await in_thread(self._write, await self._reading.read(fetched.partition, records))
             self._left -= len(records)
             if not self._left:
                 return int(records[-1].offset) + 1
             offset = part.end
         return offset
+
+    def _write(self, read: list[Read]) -> None:
+        good = [fields for fields, problem in read if not problem]
+        bad = [fields | {"error": problem} for fields, problem in read if problem]
+        for file, rows in ((self._file, good), (self._rejects, bad)):
+            if rows:
+                with file.path.open("ab") as handle:
+                    ion.dump(rows, handle)
+        self._count, self._rejected = self._count + len(good), self._rejected + len(bad)

@@ -1,5 +1,6 @@
 """Sending a task's records."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing
@@ -16,6 +17,7 @@ from ...connections.kafka.cluster import Cluster
 from ...connections.kafka.producer import Producer
 from ...connections.kafka.properties import COMPRESSION, TOPIC_NAME, TRANSACTION_MS, Compression
 from ...connections.kafka.serdes import EPOCH, serialize
+from ...connections.registry import Registry
 from ...engine import cells
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
@@ -37,7 +39,7 @@ class Record(NamedTuple):
 
 
 async def produce(task: Produce, job: Job) -> int:
-    records, count = _records(task, job), 0
+    records, count = _records(task, job, asyncio.get_running_loop()), 0
     # The same in each attempt, so that Kafka aborts what an earlier one left open.
     id = f"headrace-{job.run.id}-{job.record.key}" if task.transactional else None
     timeout = int(task.properties.get(TRANSACTION_MS, 60_000)) / 1000
@@ -85,33 +87,60 @@ async def _send(cluster: Cluster, producer: Producer, topic: str, some: Sequence
     await producer.send(topic, shares, max_bytes)
 
 
-def _records(task: Produce, job: Job) -> Iterator[Record]:
+class _Serializing:
+    """The keys or the values. It is used from a thread, and raises ValueError."""
+
+    def __init__(self, task: Produce, part: str, loop: asyncio.AbstractEventLoop) -> None:
+        self._settings, self._part, self._loop = task.registry, part, loop
+        self._serde, schema = task.serdes[part]
+        self._schema = as_text(schema)
+        self._ids: dict[str, int] = {}
+        if self._serde == "AVRO":
+            from ...formats.schemas.avro_writing import AvroWriter
+
+            try:
+                self._writer = AvroWriter(self._schema)
+            except ValueError as error:
+                raise Failure(f"{part}AvroSchema: {error}") from None
+
+    def bytes_in(self, row: Mapping[str, Any], topic: str) -> bytes | None:
+        value = row.get(self._part)
+        try:
+            if self._serde != "AVRO" or value is None or not self._settings:
+                return serialize(self._serde, value)
+            if topic not in self._ids:
+                asked = Registry(self._settings).register(f"{topic}-{self._part}", self._schema)
+                self._ids[topic] = asyncio.run_coroutine_threadsafe(asked, self._loop).result()
+            return self._writer.write(self._ids[topic], value)
+        except ValueError as error:
+            raise ValueError(
+                f"its {self._part} cannot be written as {self._serde}: {error}"
+            ) from None
+
+
+def _records(task: Produce, job: Job, loop: asyncio.AbstractEventLoop) -> Iterator[Record]:
+    parts = [_Serializing(task, part, loop) for part in ("value", "key")]
     for number, row in enumerate(rows_from(task.source, job), 1):
         try:
-            yield _record(task, row)
+            yield _record(task, parts, row)
         except ValueError as error:
             raise Failure(f"from: record {number}: {error}") from None
 
 
-def _record(task: Produce, row: Any) -> Record:
+def _record(task: Produce, parts: Sequence[_Serializing], row: Any) -> Record:
     if not isinstance(row, Mapping) or not row.keys() & {"key", "value"}:
         raise ValueError("expected a map with a 'value', and perhaps a 'key'")
     if unknown := row.keys() - set(FIELDS):
         raise ValueError(f"'{min(unknown)}' would not be sent; put it inside 'value'")
     if not TOPIC_NAME.fullmatch(topic := as_text(row.get("topic") or task.topic)):
         raise ValueError(f"'{topic}' is not a topic name" if topic else "it has no topic")
-    parts = []
-    for part, serde in (("value", task.value_serializer), ("key", task.key_serializer)):
-        try:
-            parts.append(serialize(serde, row.get(part)))
-        except ValueError as error:
-            raise ValueError(f"its {part} cannot be written as {serde}: {error}") from None
+    value, key = (each.bytes_in(row, topic) for each in parts)
     partition = as_text(row.get("partition"))
     if partition and not partition.isdecimal():
         raise ValueError("its partition is not a whole number")
     number = int(partition) if partition else None
     time, headers = _milliseconds(row.get("timestamp")), _headers(row.get("headers") or [])
-    return Record(topic, parts[0], parts[1], number, time, headers)
+    return Record(topic, value, key, number, time, headers)
 
 
 def _milliseconds(time: Any) -> int | None:

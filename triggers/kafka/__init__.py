@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -24,7 +25,7 @@ from ...connections.kafka.properties import (
     check_topics,
     with_connection,
 )
-from ...connections.kafka.serdes import Serde
+from ...connections.kafka.serdes import Deserializers
 from ...engine.contracts import Context, Occasion, Reader, Trigger
 from ...engine.messages import Messages, Position
 from ...state.files import Files
@@ -55,7 +56,7 @@ def parse_start(value: Any) -> Start:
     )
 
 
-class KafkaTrigger(Trigger, RecordOptions, JavaProperties):
+class KafkaTrigger(Trigger, RecordOptions, Deserializers, JavaProperties):
     """Reads the committed records of Kafka topics."""
 
     older_keys = {"topicPattern": "pattern", "groupId": "group", "since": "start"}
@@ -75,16 +76,11 @@ class KafkaTrigger(Trigger, RecordOptions, JavaProperties):
     """What to do when a topic was recreated, or records were deleted before they were read."""
     session_timeout: Duration = 10
     """How long the group waits for a silent member before it gives its partitions to others."""
-    key_deserializer: Serde = "STRING"
-    """In a flow of tasks: how `trigger.key` is read."""
-    value_deserializer: Serde | None = None
-    """In a flow of tasks: how `trigger.value` is read. The default is `JSON`, or `STRING` under
-    Kestra's type name."""
 
     @model_validator(mode="before")
     @classmethod
-    def _take_kestras_keys(cls, data: Any) -> Any:
-        given = with_connection(data, OF_CONSUMER)
+    def _take_kestras_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        given = with_connection(data, OF_CONSUMER, info)
         data = cls.respelled(given)
         if not isinstance(data, dict) or "start" in given:
             return data
@@ -116,23 +112,28 @@ class KafkaTrigger(Trigger, RecordOptions, JavaProperties):
         return True
 
     @property
+    def reads_one_topic(self) -> bool:
+        return len(self.topic) == 1
+
+    @property
     def gives_changes(self) -> bool:
-        return self.envelope == "debezium"
+        return self.applies_changes
 
     def objection(self, flow: Flow) -> tuple[str, str] | None:
         of_pipelines = (name for name in RecordOptions.model_fields if name != "connection")
         if flow.tasks and (key := self._first_given(*of_pipelines)):
             hint = "a run gets the whole record, as valueDeserializer reads it"
             return key, f"'{key}' is for a flow that has 'pipeline'; {hint}"
-        if flow.pipeline and (key := self._first_given("key_deserializer", "value_deserializer")):
-            return key, f"'{key}' is for a flow that has 'tasks'; use format and metadata"
+        of_tasks = (name for name in Deserializers.model_fields if name != "connection")
+        if flow.pipeline and (key := self._first_given(*of_tasks)):
+            hint = "use format and metadata, and schemaRegistry on the connection"
+            return key, f"'{key}' is for a flow that has 'tasks'; {hint}"
         return super().objection(flow)
 
     def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
         from .events import occasions_in
 
-        value = self.value_deserializer or ("STRING" if self.has_kestra_name else "JSON")
-        return occasions_in(messages, self.key_deserializer, value)
+        return occasions_in(messages)
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Reader]:
