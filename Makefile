@@ -5,9 +5,10 @@ LINK := .cache/link
 PACKAGE := __init__.py __main__.py config state engine formats connections pyflows \
 	triggers sources transforms sinks tasks service plugin.py testing
 
-.PHONY: test lint format demo bench reference servers servers-stop
+.PHONY: test lint format demo bench reference vendor servers servers-stop
 
 test: lint servers
+	$(PYTHON) tools/chromium.py
 	$(BIN)/pytest -n 3 --dist worksteal $(if $(SAMPLES),,-m "not outside") $(ARGS)
 
 lint: .venv/.dev
@@ -29,6 +30,9 @@ bench: .venv/.base servers
 
 reference: .venv/.base
 	$(BIN)/python tools/reference.py
+
+vendor:
+	cd tools/console && npm ci && node bundle.js
 
 servers:
 	$(PYTHON) tools/servers.py start

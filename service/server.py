@@ -20,15 +20,19 @@ from ..engine.runs.executor import Executor
 from ..engine.threads import in_thread
 from ..state.store import Store
 from . import runtime
+from .api import PREFIX
+from .api.handler import Api
+from .console import Console
 from .project import Project
 from .supervisor import Supervisor
+from .tokens import ADMIN, given_token
 
 TICK_SECONDS = 0.25
 RELEASE_SECONDS = 3
 PRUNE_SECONDS = 30
 KESTRA_HOOK = re.compile(r"/api/v1(?:/[^/]+)?/executions/webhook/([^/]+)/([^/]+)/([^/]+)")
 ROUTES = (
-    "/hooks/<flow>, /api/v1/executions/webhook/<namespace>/<id>/<key>, "
+    "/ for the console, /hooks/<flow>, /api/v1/openapi.json for the API, "
     "/metrics, /healthz and /readyz"
 )
 
@@ -38,6 +42,8 @@ log = logging.getLogger("headrace")
 class Routes:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
+        self.api = Api(supervisor)
+        self._console = Console(self.api.access)
         self.phase = "starting"
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -54,10 +60,17 @@ class Routes:
         if found := KESTRA_HOOK.fullmatch(request.rel_url.raw_path):
             namespace, id, key = map(unquote, found.groups())
             return await self._hook(request, flow_name(namespace, id), key)
-        if path not in ("/metrics", "/healthz", "/readyz"):
+        if path.startswith(f"{PREFIX}/"):
+            if self.phase == "starting":
+                return _error(503, "Headrace is starting", **{"Retry-After": "1"})
+            return await self.api.handle(request)
+        is_page = self._console.has(path)
+        if not is_page and path not in ("/metrics", "/healthz", "/readyz"):
             return _error(404, f"the routes are {ROUTES}")
         if request.method not in ("GET", "HEAD"):
             return _error(405, "use GET", Allow="GET, HEAD")
+        if is_page:
+            return await self._console.handle(request)
         if path == "/metrics":
             body = await in_thread(generate_latest, metrics.REGISTRY)
             return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -150,13 +163,16 @@ async def serve(project: Project, host: str, port: int) -> int:
             web.Server(routes.handle, auto_decompress=False, access_log=None), shutdown_timeout=5
         )
         await server.setup()
+        tls = project.settings.tls.ssl_context() if project.settings.tls else None
         try:
-            await web.TCPSite(server, host, port, backlog=1024).start()
+            await web.TCPSite(server, host, port, backlog=1024, ssl_context=tls).start()
         except OSError as error:
             raise Halt(f"cannot listen on {host}:{port}: {error.strerror or error}") from None
         await supervisor.reload()
         routes.phase = "ready"
-        log.info("listening on http://%s:%d", host, server.addresses[0][1])
+        log.info("listening on http%s://%s:%d", "s" if tls else "", host, server.addresses[0][1])
+        if not given_token(ADMIN):
+            log.info("open that address, and log in with what this prints: headrace token")
         async with asyncio.TaskGroup() as tasks:
             upkeep = [
                 tasks.create_task(supervisor.follow_edits()),
@@ -169,10 +185,11 @@ async def serve(project: Project, host: str, port: int) -> int:
             await stop.wait()
             for task in upkeep:
                 task.cancel()
-        routes.phase = "draining"
+        routes.phase, routes.api.closing = "draining", True
         log.info("draining")
         if not await supervisor.drain():
             log.error("a stage is stuck; exiting without it")
             os._exit(1)
         await server.cleanup()
+        routes.api.close()
     return 0

@@ -137,6 +137,9 @@ class Supervisor:
                 await self.executor.register(graph)
                 self.executor.take(graph.flow.name)
 
+    def plan_of(self, name: str) -> Loaded | None:
+        return next((each for each in self._plans.values() if each.flow.name == name), None)
+
     def may_have_webhook(self, flow: str) -> bool:
         """Whether it has one, or could be in a file that has never been valid."""
         for plan in self._plans.values():

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from sqlite3 import Connection
 
-from . import notices
+from . import activity, notices
 from .files import Files
 from .store import Store
 
@@ -46,6 +46,7 @@ def _delete_runs(flow: str, cutoff: float, database: Connection) -> list[str]:
 
 def _delete_rest(seconds: float, database: Connection) -> None:
     now = time.time()
+    activity.prune(database)
     database.execute("DELETE FROM run_keys WHERE expires < ?", (now,))
     database.execute("DELETE FROM key_values WHERE expires < ?", (now,))
     database.execute(

@@ -220,6 +220,26 @@ CREATE TABLE untold_letters (
     first BLOB NOT NULL,
     told REAL NOT NULL
 ) WITHOUT ROWID;
+CREATE TABLE activity (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time REAL NOT NULL,
+    user TEXT NOT NULL,
+    address TEXT NOT NULL,
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    refusal TEXT
+);
+CREATE INDEX activity_of_user ON activity (user);
+CREATE TABLE logins (
+    cookie BLOB PRIMARY KEY,
+    csrf BLOB NOT NULL,
+    token BLOB NOT NULL,
+    expires REAL NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE paused_flows (
+    flow TEXT NOT NULL PRIMARY KEY,
+    since REAL NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE key_values (
     namespace TEXT NOT NULL,
     key TEXT NOT NULL,

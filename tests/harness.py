@@ -165,7 +165,7 @@ class Service:
 
     def wait_until_listening(self):
         eventually(lambda: "listening on" in self.log or self.process.poll() is not None)
-        found = re.search(r"listening on (http://[\w.]+:\d+)", self.log)
+        found = re.search(r"listening on (https?://[\w.]+:\d+)", self.log)
         assert found, self.log
         self.url = found[1]
         return self

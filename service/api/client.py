@@ -1,0 +1,51 @@
+"""How a command calls operations: on the project in this folder, or on a service elsewhere."""
+
+import getpass
+import os
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from typing import Protocol
+
+from ...engine.runs.executor import Executor
+from ...state.store import Store
+from ..attending import executing
+from ..catalog import Catalog
+from ..project import Project
+from .operation import A, Operation, R
+from .site import Caller, Site
+
+
+class Client(Protocol):
+    async def perform(self, operation: Operation[A, R], ask: A) -> R:
+        """It raises the same errors in either place."""
+
+
+@asynccontextmanager
+async def connect(
+    project: Project, arguments: Namespace, executes: bool = False
+) -> AsyncIterator[Client]:
+    """A `Site`, unless the command addresses a service.
+
+    With `executes`, this process executes the runs that it starts, where no service does.
+    """
+    if arguments.server:
+        from .remote import remote
+
+        async with remote(arguments.server, arguments.server_ca) as client:
+            yield client
+        return
+    async with AsyncExitStack() as stack:
+        if executes:
+            executor = await stack.enter_async_context(executing(project))
+        else:
+            store = stack.enter_context(closing(Store(project.state_folder)))
+            executor = Executor(Catalog(project), store, serving=False)
+        yield Site(project, executor, executor.store, Caller(_user(), "command line"))
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

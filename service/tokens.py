@@ -1,0 +1,53 @@
+"""The tokens that open the API, and `headrace token`."""
+
+import os
+import secrets
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
+
+from ..config.errors import Invalid
+from ..config.secrets import conceal, find_secret
+from .project import Project
+
+
+class BuiltIn(NamedTuple):
+    user: str
+    variable: str
+    file: str
+    read_only: bool
+
+
+ADMIN = BuiltIn("admin", "HEADRACE_TOKEN", "token", read_only=False)
+VIEWER = BuiltIn("viewer", "HEADRACE_READ_TOKEN", "read-token", read_only=True)
+
+
+def given_token(kind: BuiltIn) -> str | None:
+    """An empty variable counts as unset, so that it cannot open the service to all."""
+    try:
+        return (find_secret(kind.variable) or "").strip() or None
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+
+
+def token_of(kind: BuiltIn, state_folder: Path) -> str:
+    """The one that is given, or else the one that was generated when it was first needed."""
+    if token := given_token(kind):
+        return token
+    path = state_folder / kind.file
+    if not path.exists():
+        state_folder.mkdir(mode=0o700, exist_ok=True)
+        with NamedTemporaryFile("w", dir=state_folder) as new, suppress(FileExistsError):
+            print(secrets.token_hex(24), file=new, flush=True)
+            os.fsync(new.fileno())
+            os.link(new.name, path)  # whole or not at all, and another process may come first
+    if not (token := path.read_text().strip()):
+        raise Invalid(f"{path} is empty; delete it to get a new token")
+    return conceal(token)
+
+
+async def print_token(project: Project, arguments: Namespace) -> int:
+    print(token_of(VIEWER if arguments.read_only else ADMIN, project.state_folder))
+    return 0

@@ -1,0 +1,43 @@
+"""The record of who changed or ran what. Each function is for `Store`."""
+
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+KEEP_SECONDS = 400 * 86400
+
+
+class Entry(NamedTuple):
+    id: int
+    time: float
+    user: str
+    address: str
+    action: str
+    subject: str
+    refusal: str | None
+
+
+def add(database: Connection, user: str, address: str, action: str, subject: str) -> int:
+    insert = "INSERT INTO activity VALUES (NULL, ?, ?, ?, ?, ?, NULL) RETURNING id"
+    (id,) = database.execute(insert, (time.time(), user, address, action, subject)).fetchone()
+    return int(id)
+
+
+def refuse(database: Connection, id: int, reason: str) -> None:
+    database.execute("UPDATE activity SET refusal = ? WHERE id = ?", (reason, id))
+
+
+def search(database: Connection, user: str | None, before: int | None, limit: int) -> list[Entry]:
+    """The newest first."""
+    tests = {"user = ?": user, "id < ?": before}
+    where = {test: value for test, value in tests.items() if value is not None}
+    query = f"SELECT * FROM activity WHERE {' AND '.join(where) or 1} ORDER BY id DESC LIMIT ?"
+    return [*map(Entry._make, database.execute(query, (*where.values(), limit)))]
+
+
+def prune(database: Connection) -> None:
+    database.execute(
+        "DELETE FROM activity WHERE id < (SELECT id FROM activity WHERE time > ? ORDER BY id "
+        "LIMIT 1)",
+        (time.time() - KEEP_SECONDS,),
+    )
