@@ -98,11 +98,15 @@ class PostgresServer(Connection):
         if not isinstance(data, dict) or not isinstance(url := data.get("url"), str):
             return data
         address, _, query = url.partition("?")
-        # With a bare ? in a password, its pieces must not reach a message.
-        if not query or "{{" in url or ("@" in query and not re.search(r"://.*/", address)):
+        if not query or "{{" in url:
             return data
         pairs = (pair.partition("=") for pair in query.split("&") if pair)
-        keys = _our_keys({unquote(name): unquote(value) for name, _, value in pairs}, data)
+        try:
+            keys = _our_keys({unquote(name): unquote(value) for name, _, value in pairs}, data)
+        except ValueError:
+            if "@" in query:  # a password with a bare ? in it: its pieces must not reach a message
+                return data
+            raise
         return {k: Rendered(v) for k, v in keys.items()} | data | {"url": Rendered(address)}
 
     @model_validator(mode="after")

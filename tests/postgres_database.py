@@ -1,5 +1,7 @@
 """A database on a PostgreSQL test server, seen through another driver than Headrace's."""
 
+from contextlib import contextmanager
+
 import psycopg
 from psycopg import rows, sql
 
@@ -48,6 +50,16 @@ class PostgresDatabase:
             return self.run(sql.SQL("SELECT count(*) FROM {}").format(name))[0][0]
         except psycopg.errors.UndefinedTable:
             return 0
+
+    @contextmanager
+    def role(self, grants=""):
+        """A role's name, and a URL that logs in as it. `grants` name it as `{}`."""
+        name = unique("role")
+        self.run(f"CREATE ROLE {name} LOGIN PASSWORD 'p@ss wörd'; {grants.replace('{}', name)}")
+        try:
+            yield name, f"postgres://{name}:p%40ss%20w%C3%B6rd@{self.url.partition('@')[2]}"
+        finally:
+            self.run(f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
 
     def records(self, table="t"):
         """Its rows by column, ordered by the first."""

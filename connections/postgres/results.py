@@ -17,7 +17,7 @@ from ...engine.native import to_arrow
 from ...engine.rows import JSON_NUMBER, Column, Rows
 from ..databases.session import require_distinct
 from .messages import Field
-from .oids import TYPES, numeric_digits
+from .oids import BPCHAR, TYPES, numeric_digits
 
 DATE = r"\d{4}-\d\d-\d\d"
 CLOCK = r"(?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d+)?"
@@ -82,6 +82,8 @@ def _type_of(field: Field) -> ColumnType:
 
 def _column(field: Field, values: pa.Array) -> Column:
     kind = _type_of(field)
+    if field.oid == BPCHAR:  # its padding is no part of the value
+        values = pc.ascii_rtrim(values, " ")
     return _READERS.get(kind.kind, Column)(values, kind)
 
 

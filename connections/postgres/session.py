@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractContextManager, aclosing, asynccontextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -32,6 +32,14 @@ NO_SUCH_FUNCTION = "42883"
 OF_TYPES = (NO_SUCH_FUNCTION, "42725", "42804", "42846", "42P18")
 
 ByField = Callable[[Any], list[pa.Array]]
+
+
+class Cast(NamedTuple):
+    """From a type whose text only PostgreSQL reads."""
+
+    source: str
+    sql: str
+    oid: int
 
 
 class Session(Client, session.Session):
@@ -64,15 +72,15 @@ class Session(Client, session.Session):
         if not (fields := await self._fields(statement)):
             await self.run(statement.text)
             return
-        arrays = await self._arrays(fields)
-        shown = [each._replace(oid=oids.JSON) if each.oid in arrays else each for each in fields]
-        if query := await in_thread(_copyable, statement, fields, arrays):
+        casts = await self._casts(fields)
+        shown = [Field(f.name, casts[f.oid].oid, -1) if f.oid in casts else f for f in fields]
+        if query := await in_thread(_copyable, statement, fields, casts):
             by_field = partial(results.cells_of_lines, len(shown))
             async with aclosing(self._lines(query)) as parts:
                 async for lines in parts:
                     yield _part(shown, lines, by_field)
         else:
-            table = await self._whole(statement, fields, arrays)
+            table = await self._whole(statement, fields, casts)
             yield _part(shown, table, lambda batch: list(batch.columns))
 
     async def _fields(self, statement: Statement) -> list[Field]:
@@ -87,8 +95,8 @@ class Session(Client, session.Session):
             raise Failure("COPY has no STDIN or STDOUT here; use postgresCopyIn or postgresCopyOut")
         return await self.describe(statement.text)
 
-    async def _arrays(self, fields: list[Field]) -> dict[int, str]:
-        """The names of the array types among them, by OID."""
+    async def _casts(self, fields: list[Field]) -> dict[int, Cast]:
+        """By OID. Arrays come as JSON, and money without its locale's signs."""
         if not (others := [field.oid for field in fields if field.oid not in oids.TYPES]):
             return {}
         found = await self.fetch(
@@ -96,7 +104,9 @@ class Session(Client, session.Session):
             "WHERE oid = ANY($1) AND typcategory = 'A'",
             others,
         )
-        return dict(map(tuple, found))
+        arrays = {oid: Cast(name, "to_json({})", oids.JSON) for oid, name in found}
+        money = {oids.MONEY: Cast("money", "{}::numeric", oids.NUMERIC)}
+        return arrays | money if oids.MONEY in others else arrays
 
     async def _lines(self, query: str) -> AsyncGenerator[pa.Array, None]:
         waiting, is_first = bytearray(), True
@@ -110,13 +120,14 @@ class Session(Client, session.Session):
             yield await in_thread(results.lines_of, bytes(waiting))
 
     async def _whole(
-        self, statement: Statement, fields: list[Field], arrays: dict[int, str]
+        self, statement: Statement, fields: list[Field], casts: dict[int, Cast]
     ) -> pa.RecordBatch:
         rows, columns = await self.fetch_text(statement.text), []
         for index, field in enumerate(fields):
             values = [row[index] for row in rows]
-            if name := arrays.get(field.oid):
-                sql = f"SELECT to_json(v::{name})::text FROM unnest($1::text[]) AS v"
+            if cast := casts.get(field.oid):
+                value = cast.sql.format(f"v::{cast.source}")
+                sql = f"SELECT {value}::text FROM unnest($1::text[]) AS v"
                 values = [value for (value,) in await self.fetch(sql, values)]
             columns.append(cells.texts(values))
         return pa.record_batch(columns, names=[field.name for field in fields])
@@ -181,17 +192,20 @@ class Session(Client, session.Session):
         return withholding_values(log)
 
 
-def _copyable(statement: Statement, fields: list[Field], arrays: dict[int, str]) -> str | None:
-    """The statement as a query for COPY, with its arrays as JSON, if it can be one."""
+def _copyable(statement: Statement, fields: list[Field], casts: dict[int, Cast]) -> str | None:
+    """The statement as a query for COPY, if it can be one."""
     if statement.verb not in QUERIES:
         return None
     query = split_statements(statement.text, POSTGRES)[0]
-    if not arrays:
+    if not casts:
         return query
     if statement.verb in ("WITH", "(") and not CHANGES.isdisjoint(statement.words):
         return None  # a WITH that changes rows cannot be inside another
     names = [f"c{number}" for number in range(len(fields))]
-    shown = (f"to_json({n})" if f.oid in arrays else n for n, f in zip(names, fields, strict=True))
+    pairs = zip(names, fields, strict=True)
+    shown = (
+        casts[each.oid].sql.format(name) if each.oid in casts else name for name, each in pairs
+    )
     return f"WITH result({', '.join(names)}) AS ({query}\n) SELECT {', '.join(shown)} FROM result"
 
 

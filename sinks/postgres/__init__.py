@@ -33,7 +33,7 @@ class PostgresSink(TableSink):
     def name_problem(self, table: str) -> str | None:
         if table.count(".") > 1:
             return "expected table or schema.table; the database is named in the connection"
-        if '"' in table:
+        if any(part.startswith('"') for part in table.split(".")):
             return "write the name without quotes; its case is kept"
         if not all(map(is_name, table.split("."))):
             return f"the name of a table or a schema has 1 to {MAX_NAME_BYTES} bytes, and no NUL"

@@ -27,28 +27,28 @@ DEADLOCK = "40P01"
 BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
 """A constraint that failed only at the commit could not be put down to a row."""
 SETTINGS = {
-    "idle_in_transaction_session_timeout": f"{IDLE_SECONDS}s",
-    "lock_timeout": f"{LOCK_SECONDS}s",
     "statement_timeout": "0",
     "client_min_messages": "error",
     "array_nulls": "on",
     "jit": "off",
     "random_page_cost": "1.1",  # or a few thousand keys would be found by reading a whole table
 }
-SET_UP = f"""
-SELECT set_config(name, 'on', false) FROM pg_settings
-  WHERE name = 'synchronous_commit' AND setting = 'off';
-SELECT set_config(name, '{IDLE_SECONDS}s', false) FROM pg_settings
-  WHERE name = 'idle_session_timeout';
-PREPARE definition(text) AS {DEFINITION}
-"""
+DURABLY = (
+    "SELECT set_config(name, 'on', false) FROM pg_settings "
+    "WHERE name = 'synchronous_commit' AND setting = 'off'"
+)
 """A commit that is answered must last, since its input is then let go."""
 
 
 class _Writer(Client):
     async def _set_up(self) -> None:
         await super()._set_up()
-        await self.run(SET_UP)
+        await self.run(
+            f"SET lock_timeout = '{LOCK_SECONDS}s';"
+            f"SELECT set_config(name, '{IDLE_SECONDS}s', false) FROM pg_settings "
+            "WHERE name IN ('idle_in_transaction_session_timeout', 'idle_session_timeout');"
+            f"{DURABLY}; PREPARE definition(text) AS {DEFINITION}"
+        )
 
 
 class PostgresDatabase(Database):

@@ -54,7 +54,7 @@ class Loader:
         rows, faults = await in_thread(sendable, table, rows.renumbered())
         faults = _own_numbers(table, target, rows) | faults
         skipped = 0
-        for run in _numbered_alike(table, rows.without(faults)):
+        for run in _runs(table, rows.without(faults)):
             write = partial(self._write, table, target)
             is_keyed = target.mode not in ("append", "delete")
             written = await (each_key_once(target, run, write) if is_keyed else write(run))
@@ -179,18 +179,18 @@ def _own_numbers(table: PostgresTable, target: Target, rows: Rows) -> Faults:
     return faults
 
 
-def _numbered_alike(table: PostgresTable, rows: Rows) -> Iterator[Rows]:
-    """Runs without the columns in which they ask for a number: a null would be stored as null."""
-    asking = [
-        name
-        for name, column in rows.columns.items()
-        if table.columns[name].auto_increment and column.values.null_count
-    ]
+def _runs(table: PostgresTable, rows: Rows) -> Iterator[Rows]:
+    """Rows in their order, each without the columns that only the server can fill for it."""
+    masks = {}
+    for name, column in rows.columns.items():
+        own = table.own_columns[name]
+        if own.auto_increment and column.values.null_count:
+            masks[name] = column.values.is_null()
+        elif own.has_default and own.default == "NULL" and column.absent is not None:
+            masks[name] = column.absent  # a view does not show the defaults of its table
     edges = {0, len(rows)}
-    for name in asking:
-        nulls = rows.columns[name].values.is_null()
-        edges.update(index + 1 for index in cells.where(pc.not_equal(nulls[1:], nulls[:-1])))
+    for mask in masks.values():
+        edges.update(index + 1 for index in cells.where(pc.not_equal(mask[1:], mask[:-1])))
     for start, stop in pairwise(sorted(edges)):
-        run = rows.slice(start, stop)
-        given = {n: c for n, c in run.columns.items() if not (n in asking and c.values.null_count)}
-        yield replace(run, columns=given)
+        run, left_out = rows.slice(start, stop), {n for n in masks if masks[n][start].as_py()}
+        yield replace(run, columns={n: c for n, c in run.columns.items() if n not in left_out})

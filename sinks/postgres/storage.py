@@ -74,8 +74,6 @@ def storage_of(described: Mapping[str, Any], element: Storage | None = None) -> 
     """From what `catalog.py` reads of a type."""
     base, sql, modifier = described["base"], described["sql"], described["modifier"]
     if element:
-        if element.base == "bytea":  # in JSON, as in an array's own text, it is \x and hex
-            element = replace(element, type=types.TEXT)
         unbounded = element.unbounded and f"{element.unbounded}[]"
         return Storage("array", sql, replace(types.JSON, name=sql), (), unbounded, element)
     if base == "money":

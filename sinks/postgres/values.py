@@ -105,6 +105,13 @@ def _json_token(token: re.Match[str]) -> str:
     return orjson.dumps(text).decode()
 
 
+def _hexadecimal(items: Column) -> Conformed:
+    """Bytes in a list: our JSON has them in hexadecimal, and the server's with `\\x` before."""
+    digits = pc.replace_substring_regex(items.as_text(), r"^\\x", "")
+    wrong = cells.mismatches(digits, "(?:[0-9a-fA-F]{2})*")
+    return cells.join("\\x", digits), {n: f"{shown(v)} is not hexadecimal" for n, v in wrong}
+
+
 def _arrays(values: pa.Array, element: Storage, depth: int) -> Conformed:
     """From JSON arrays. Each item must fit as it would in a column of its own."""
     if depth > MAX_DIMENSIONS:
@@ -115,7 +122,8 @@ def _arrays(values: pa.Array, element: Storage, depth: int) -> Conformed:
     items = pa.array(map(bytes, chain.from_iterable(lists)), pa.binary()).cast(pa.string())
     nested = pc.and_(pc.starts_with(items, "["), element.type.kind != "json")
     scalars = Column.from_json(pc.if_else(nested, cells.text("null"), items))
-    fitted, problems = conform(scalars, element.type)
+    is_bytes = element.base == "bytea"
+    fitted, problems = _hexadecimal(scalars) if is_bytes else conform(scalars, element.type)
     spelled, more = _spelled(fitted, element)
     escaped = pc.replace_substring(pc.replace_substring(spelled, "\\", "\\\\"), '"', '\\"')
     spelled = cells.join('"', escaped, '"').fill_null("NULL")
