@@ -29,6 +29,7 @@ from .query_arguments import OUTPUT_OPTIONS, READER_OPTIONS
 from .query_terminal import Meter, to_stream
 
 SKIPPED = 3
+STANDARD_OUTPUT = (None, "-", "/dev/stdout")
 
 
 def query(arguments: Namespace) -> int:
@@ -45,7 +46,7 @@ async def _answer(arguments: Namespace, sql: str, reach: Reach) -> int:
     started, progress = time.monotonic(), Progress()
     options = _values(arguments.read) | _given(arguments, READER_OPTIONS)
     on = choose(arguments.connection, options, reach)
-    path = None if arguments.output in (None, "-") else arguments.project / arguments.output
+    path = None if arguments.output in STANDARD_OUTPUT else arguments.project / arguments.output
     output = Output.of(_given(arguments, OUTPUT_OPTIONS), path)
     meter = Meter(progress, shown=sys.stderr.isatty() and not arguments.quiet)
     async with (

@@ -109,6 +109,7 @@ def test_parameters_stay_values_on_every_kind_of_connection(
         assert json.loads(printed) == {"n": 2, "text": hostile}
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(sql.encode())))
     assert json.loads(query("-c", kafka.url, *values)[1])["n"] == 2
+    assert "no value was given for :most" in query("-f", "q.sql", "-c", kafka.url)[2]
     assert query(f"delete from {topic}", "-c", mysql.url)[0] != 0
     assert query(f"select 1; delete from {topic}", "-c", postgres.url)[0] == 2
     assert mysql.count(topic) == postgres.count(topic) == 3

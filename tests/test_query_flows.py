@@ -25,6 +25,18 @@ ACCOUNTS = [
     '{"id": 2, "name": "=HYPERLINK()", "balance": null}',
     '{"id": 3, "name": "Bo", "balance": 7, "country": "DE"}',
 ]
+IN_A_TASK = """
+import headrace
+
+@headrace.task
+async def work():
+    for name in {names}:
+        print(name, headrace.query("{sql}", dict(least=1), connection=name)["id"][0])
+
+@headrace.flow
+def flow():
+    work()
+"""
 
 
 def source(kafka, query, **keys):
@@ -123,14 +135,19 @@ def test_a_wrong_query_stops_its_flow(project, kafka, tmp_path):
             project.push({})
 
 
-def test_a_script_gets_exact_values_from_each_kind_of_connection(
+def test_a_script_and_a_task_get_exact_values_from_each_kind_of_connection(
     project, kafka, postgres, mysql, monkeypatch
 ):
     row = {"id": 2**53 + 1, "price": Decimal("1.10"), "day": date(2025, 1, 31)}
     record = f'{{"id": {row["id"]}, "price": 1.10, "day": "2025-01-31"}}'
     kafka.send(topic := kafka.topic(), [record, {"id": 1}])
     duckdb.connect(project.root / "a.duckdb").close()
-    named = {"pg": postgres.url, "my": mysql.url, "duck": "duckdb:a.duckdb", "events": kafka.url}
+    named = {
+        "pg": postgres.url,
+        "my": mysql.url,
+        "duck": "duckdb:a.duckdb",
+    }
+    named["events"] = {"properties": {"bootstrap.servers": kafka.address}}
     project.write("headrace.yaml", json.dumps({"connections": named}))
     monkeypatch.chdir(project.root)
     sql = f"select id, price, cast(day as date) as day from {topic} where id > :least"
@@ -145,6 +162,8 @@ def test_a_script_gets_exact_values_from_each_kind_of_connection(
         assert connection.query_dicts(sql, {"least": 2**60}) == []
         assert connection.export(sql, f"{name}.csv", {"least": 1}, header=False) == 1
         assert Path(f"{name}.csv").read_text() == f"{row['id']},1.10,2025-01-31\n"
+    project.write("flows/flow.py", IN_A_TASK.format(sql=sql, names=[*named]))
+    assert project.execute().log == [f"{name} {row['id']}" for name in named]
     events = headrace.connection("events")
     values = {"at": datetime(2025, 1, 1, tzinfo=UTC), "raw": b"\0\xff", "json": '{"a": 1.10}'}
     assert events.query_dicts("select :at as at, $raw as raw, :json::json as json", values) == [

@@ -18,15 +18,24 @@ from ..query import check
 
 def for_topics(sql: str, parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The SQL with DuckDB's own `$name`, and the values that it uses."""
-    if not _by_name(parameters):
-        return sql, {}
-    found = [Token("space", ""), *tokens(sql, DUCKDB), Token("space", "")]
-    sql = "".join(
-        "$" if token.text == ":" and after.text in parameters and _is_apart(before) else token.text
-        for before, token, after in zip(found, found[1:], found[2:], strict=False)
-    )
-    used = check(sql)
-    for name in sorted(used - parameters.keys()):
+    found = [Token("space", ""), *tokens(sql, DUCKDB)]
+    names = {
+        at: after.text
+        for at, (before, token, after) in enumerate(
+            zip(found, found[1:], found[2:], strict=False), 1
+        )
+        if token.text == ":" and _is_apart(before) and after.text.isidentifier()
+    }
+    given = _by_name(parameters).keys()
+    sql = "".join("$" if names.get(at) in given else each.text for at, each in enumerate(found))
+    try:
+        used = check(sql)
+    except Invalid as error:
+        # Only now, since the colon may be DuckDB's own, as in list[:n].
+        if missing := {*names.values()} - given:
+            raise Invalid(f"{error}; no value was given for :{min(missing)}") from None
+        raise
+    for name in sorted(used - given):
         raise Invalid(f"the parameter ${name} is missing; {suggest(name, parameters)}")
     return sql, {name: _native(name, parameters[name]) for name in used}
 
