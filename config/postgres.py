@@ -1,20 +1,15 @@
 """Where a PostgreSQL server is, and how to log in to it."""
 
 import re
-import ssl
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import Field, model_validator
 
-from .connection import EXAMPLES, Connection, _is_loopback
-from .errors import Halt
+from .connection import EXAMPLES, Connection
 from .expressions import Rendered
 from .model import Duration
 from .naming import named_or_given
-from .secrets import conceal
 
 JDBC_EXAMPLE = "jdbc:postgresql://host:5432/database"
 SSL_MODES = {
@@ -26,6 +21,7 @@ SSL_MODES = {
 }
 OUR_KEYS = {
     **{key.lower(): key for key in ("tls", "caFile", "certFile", "keyFile", "keyPassword")},
+    **{key.lower(): key for key in ("caPassword", "certPassword")},
     **{key.lower(): key for key in ("username", "password", "options", "searchPath")},
     **{key.lower(): key for key in ("applicationName", "connectTimeout", "targetSessionAttrs")},
     "user": "username",
@@ -55,21 +51,6 @@ class PostgresServer(Connection):
 
     url: str = Field(repr=False)
     """`postgres://user:password@host:port/database`, with one host or several."""
-    username: str | None = None
-    """Where it is not in the URL."""
-    password: str | None = Field(None, repr=False)
-    """Where it is not in the URL."""
-    tls: Literal["verify", "verifyCa", "unverified", "off"] | None = None
-    """`verify` checks the certificate and the host name, `verifyCa` the certificate alone.
-    The default is `verify` for another machine and when `caFile` is given, else `off`."""
-    key_password: str | None = Field(None, repr=False)
-    """Of the client certificate's key."""
-    ca: str | None = Field(None, repr=False)
-    """In place of `caFile`: its text."""
-    cert: str | None = Field(None, repr=False)
-    """In place of `certFile`: its text."""
-    key: str | None = Field(None, repr=False)
-    """In place of `keyFile`: its text."""
     search_path: str | None = None
     """The schemas in which a bare name is looked up, such as `sales, public`."""
     options: str | None = None
@@ -108,40 +89,6 @@ class PostgresServer(Connection):
                 return data
             raise
         return {k: Rendered(v) for k, v in keys.items()} | data | {"url": Rendered(address)}
-
-    @model_validator(mode="after")
-    def _conceal(self) -> Self:
-        for secret in filter(None, (self.key_password, self.key)):
-            conceal(secret)
-        return self
-
-    @property
-    def is_local(self) -> bool:
-        return self._is_well_formed() and all(_is_loopback(host) for host, _ in self.addresses)
-
-    def ssl_context(self) -> ssl.SSLContext | None:
-        implied = not self.is_local or self.ca_file or self.ca or self.cert_file or self.cert
-        mode = self.tls or ("verify" if implied else "off")
-        if mode == "off":
-            return None
-        try:
-            context = ssl.create_default_context(cafile=self.ca_file, cadata=self.ca)
-            if self.cert_file or self.cert:
-                self._load_certificate(context)
-        except (OSError, TypeError) as error:
-            raise Halt(f"cannot load the TLS files for {self}: {error}") from None
-        context.check_hostname = mode == "verify"
-        context.verify_mode = ssl.CERT_NONE if mode == "unverified" else ssl.CERT_REQUIRED
-        return context
-
-    def _load_certificate(self, context: ssl.SSLContext) -> None:
-        with TemporaryDirectory() as folder:  # `ssl` reads them only from files
-            files = {"cert": self.cert_file, "key": self.key_file}
-            for name, text in {"cert": self.cert, "key": self.key}.items():
-                if text:
-                    files[name] = path = Path(folder, name)
-                    path.write_text(text)
-            context.load_cert_chain(str(files["cert"]), files["key"], self.key_password or "")
 
 
 def tls_of(sslmode: str, url: str, has_ca: bool) -> str:

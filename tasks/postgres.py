@@ -9,13 +9,13 @@ from ..config.errors import Failure
 from ..config.expressions.pieces import as_pasted
 from ..config.expressions.sql_tokens import POSTGRES
 from ..config.model import refuse
+from ..connections.databases.loading import refuse_guarded
 from ..connections.databases.script import Script, only_reads
 from ..connections.databases.tasks import QueriesTask, QueryTask
 from ..connections.postgres.query import PostgresKeys, PostgresPlace
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
 from ..engine.threads import in_thread
-from ..formats.sidecar import dialect_of
 
 if TYPE_CHECKING:
     from ..connections.postgres.copying import Target
@@ -100,11 +100,7 @@ class CopyIn(_Copy):
     def _check_file(self, file: Path, target: "Target") -> None:
         from ..connections.postgres.copying import check_end, check_order
 
-        if (dialect := dialect_of(file)) and dialect.guarded:
-            raise Failure(
-                "the file has a ' before text that a spreadsheet would run, and that would be "
-                "loaded too; write it with guardFormulas: false"
-            )
+        refuse_guarded(file)
         is_csv, quote = self.format == "CSV", self.quote or '"'
         if self.header and not self.columns:
             check_order(file, target.columns, self.delimiter or ("," if is_csv else "\t"), quote)
