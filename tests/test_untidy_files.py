@@ -410,3 +410,50 @@ def test_sql_never_takes_what_may_be_a_list_for_a_number(project, query, columns
     assert [row["tags"] for row in project.csv("out.csv")] == (expected or [])
     reasons = [letter.reason for letter in project.letters()]
     assert sum("a list or a number" in each for each in reasons) == (0 if expected else 2)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from rows order by tags, price",
+        "from rows where price > 1 and tags like '%,%' order by tags, price",
+        "select columns('tags|price') from rows order by all",
+        "from rows union from rows order by all",
+        "select tags, price from rows union select tags, price from rows order by tags, 2",
+        "with r as (select distinct tags, price from rows) from r order by 1, 2",
+        "select tags, price from rows group by all order by tags, price",
+        "select tags, price from rows group by tags, price order by tags, price * 2",
+    ],
+)
+def test_a_field_that_sql_sorts_by_its_value_comes_out_as_it_went_in(project, query):
+    project.write("in.csv", "tags;price\n10,5;3,5\n1,20;1.200,50\n1,2;900\n")
+    stages = [{"type": "file", "path": "in.csv"}, {"type": "sql", "query": query}]
+    doubled = {"type": "sql", "query": "select *, price * 2 as twice from rows"}
+    project.flow(*stages, doubled, {"type": "csv", "path": "out.csv"}, triggers=[])
+    project.run()
+    assert [(row["tags"], row["price"], float(row["twice"])) for row in project.csv("out.csv")] == [
+        ("1,2", "900", 1800),
+        ("1,20", "1.200,50", 2401),
+        ("10,5", "3,5", 7),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("select columns('price') * 2 as price from rows order by all", ["7.00", "2401.00"]),
+        (
+            "select price from rows union all select 5 from rows order by 1",
+            ["3.50", *["5.00"] * 2, "1200.50"],
+        ),
+        ("select price from rows where price = (select max(price) from rows)", ["1.200,50"]),
+    ],
+)
+def test_sql_computes_with_a_field_by_its_value_wherever_it_is_not_handed_on(
+    project, query, expected
+):
+    project.write("in.csv", "price;\n1.200,50;\n3,5;\n")
+    stages = [{"type": "file", "path": "in.csv"}, {"type": "sql", "query": query}]
+    project.flow(*stages, {"type": "csv", "path": "out.csv"}, triggers=[])
+    project.run()
+    assert [row["price"] for row in project.csv("out.csv")] == expected

@@ -21,6 +21,7 @@ from ...engine.rows import Column, Fault, Rows, find_name, fold
 from ...engine.spellings import tidied
 from . import fields
 from .database import connect, first_line
+from .pairing import SENT, paired_field
 from .statement import Reading, Statement
 from .syntax import INPUT, RECORD, identifier
 
@@ -44,6 +45,8 @@ class Bound(NamedTuple):
     relation: duckdb.DuckDBPyRelation
     names: list[str]
     is_json: list[bool]
+    paired: list[str | None]
+    """For each column that is a field's own spelling, that field."""
 
 
 @dataclass
@@ -267,10 +270,15 @@ class Query(Transformer):
 
         relation = self._connection.sql(self._statement.sql(cast_rank, probe))
         names, kinds = relation.columns, relation.types
+        paired = list(map(paired_field, kinds))
         if any(kind.id in NESTED | EXOTIC for kind in kinds):
-            forms = (storable(f"#{number}", kind.id) for number, kind in enumerate(kinds, 1))
+            forms = (
+                f"struct_extract(#{n}, '{SENT}')" if field else storable(f"#{n}", kind.id)
+                for n, (kind, field) in enumerate(zip(kinds, paired, strict=True), 1)
+            )
             relation = relation.project(", ".join(forms))
-        return Bound(relation, names, [kind.id in NESTED or str(kind) == "JSON" for kind in kinds])
+        is_json = [kind.id in NESTED or str(kind) == "JSON" for kind in kinds]
+        return Bound(relation, names, is_json, paired)
 
     def _put(self, columns: dict[str, Column], name: str, column: Column) -> None:
         """Of two results with one name, a computed one replaces the other."""

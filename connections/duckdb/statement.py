@@ -8,13 +8,13 @@ on the data, so they are filled in for each group of rows.
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from ...engine import inference
 from ...engine.inference import Want
-from . import syntax, wants
+from . import pairing, syntax, wants
 from .probe import failing_rows
 from .scope import Mention, Path, Step, Value
 from .syntax import Tree, descendants, expression, identifier, literal, overwrite, wrap
@@ -62,10 +62,13 @@ class Cast(NamedTuple):
 class Statement:
     """Making one raises ValueError if the query is wrong."""
 
-    def __init__(self, sql: str, tables: Iterable[str] = ()) -> None:
-        tree = syntax.parse(sql, list(tables))
+    def __init__(self, sql: str, tables: Iterable[str] = (), paired: Collection[str] = ()) -> None:
+        self._source = sql, list(tables)
+        tree = syntax.parse(*self._source)
         self.needs_whole_input = _why_not_streamed(tree)
         self.usage = Usage(tree)
+        self._paired = paired
+        self._carriers = pairing.carriers(tree) if paired else set()
         self.outranked = _aliases_before_star(tree)
         """Computed columns that come before the fields which they replace."""
         self._casts: list[Cast] = []
@@ -81,6 +84,13 @@ class Statement:
     @cached_property
     def _probe(self) -> str:
         return syntax.to_sql(failing_rows(self._tree))
+
+    def pairing(self, fields: Collection[str]) -> "Statement | None":
+        """The same query, for when these fields enter as pairs. None if they cannot."""
+        try:
+            return Statement(*self._source, fields)
+        except pairing.Untraceable:
+            return None
 
     @property
     def computed_fields(self) -> frozenset[str]:
@@ -180,6 +190,12 @@ class Statement:
     def _read(self, reference: Reference) -> None:
         node, mention, use = reference.node, reference.mention, reference.use
         value = mention.value
+        if value.field in self._paired and value.table in (syntax.INPUT, None):
+            if use is None or id(node) in self._carriers:
+                return
+            wrap(node, f"struct_extract(_, '{pairing.SENT if use == 'text' else pairing.VALUE}')")
+            if use == "text":
+                return
         if mention.steps:
             _extract(node, mention)
         entry = self._entries.get(self._place(value)) if value.form == "field" else value.form

@@ -3,38 +3,102 @@
 import os
 import pickle
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import IO
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from ...config.types import JSON, TEXT, ColumnType
+from ...config.types import JSON, NULL, TEXT, ColumnType
+from ...engine import as_sent, inference
 from ...engine.rows import NO_ROWS, Column, Faults, Rows, find_name
-from .query import Bound, Query, Survey, as_bad_data, result_column
+from .pairing import pair
+from .query import Bound, Query, Survey, Unbound, as_bad_data, result_column
 from .syntax import INPUT, RECORD, identifier
 
 RESULT_ROWS = 50_000
 
 
+class _Pair(NamedTuple):
+    sent: ColumnType
+    rank: int
+    """By which it sorts."""
+
+
 class WholeQuery(Query):
     _spool: IO[bytes] | None = None
+    _untidy: frozenset[str] = frozenset()
+    _pairs: Mapping[str, _Pair] = {}
 
     def apply(self, rows: Rows) -> tuple[Rows, Faults]:
         rows = self._spelled(rows)
         faults = self._faults(INPUT, rows)
         if self._spool is None:
             self._spool = tempfile.TemporaryFile(dir=self._context.store.folder)  # noqa: SIM115
+        self._untidy |= {name for name, each in rows.columns.items() if as_sent.is_untidy(each)}
         pickle.dump(rows.without(faults), self._spool)
         return NO_ROWS, faults
 
     def finish(self) -> Iterator[Rows]:
         with as_bad_data():
-            survey = self._create(INPUT, self._reread)
-            bound = self._bind_gathered(survey)
+            survey, bound = self._bind_paired() or self._load_and_bind()
             for part in bound.relation.to_arrow_reader(RESULT_ROWS):
                 yield self._rows_of(part, bound, survey)
         self.discard()
+
+    def _load_and_bind(self) -> tuple[Survey, Bound]:
+        survey = self._create(INPUT, self._reread)
+        return survey, self._bind_gathered(survey)
+
+    def _bind_paired(self) -> tuple[Survey, Bound] | None:
+        """None if no field would be respelled, or if the query cannot carry pairs."""
+        plain, pairs = self._statement, self._respelled()
+        if not (paired := pairs and plain.pairing({name.lower() for name in pairs})):
+            return None
+        self._statement, self._pairs = paired, pairs
+        try:
+            return self._load_and_bind()
+        except Unbound:
+            self._pairs = {}
+            return None
+        finally:
+            self._statement = plain
+
+    def _respelled(self) -> dict[str, _Pair]:
+        """The fields that enter in plain spelling, though the query may only hand them on."""
+        elsewhere = {name.lower() for lookup in self._lookups.values() for name in lookup.types}
+        elsewhere |= self._usage.untraced | self._usage.join_keys
+        kinds, ranks = defaultdict(set), defaultdict(set)
+        untidy = {
+            name
+            for name in self._untidy
+            if name.lower() not in elsewhere
+            and self._statement.entry(INPUT, name.lower()) != "json"
+        }
+        changed = set()
+        for rows in self._reread() if untidy else ():
+            for name in untidy & rows.columns.keys():
+                column = rows.columns[name]
+                kinds[name].add(column.type)
+                ranks[name].update(inference.own_ranks(column, "any").distinct_ranks())
+                if not self._for_table(INPUT, name, column).values.equals(column.values):
+                    changed.add(name)
+        return {
+            name: _Pair(
+                as_sent.common_type(kinds[name] - {NULL}), inference.common_rank(ranks[name])
+            )
+            for name in changed
+            if all(each.kind in ("untyped", "null") for each in kinds[name])
+        }
+
+    def _convert(self, table: str, name: str, column: Column, survey: Survey) -> pa.Array:
+        value = super()._convert(table, name, column, survey)
+        if table != INPUT or name not in self._pairs:
+            return value
+        rank = self._pairs[name].rank
+        order = inference.own_ranks(column, "text" if rank == inference.TEXT else "any").values
+        return pair(name, inference.typed(order, rank), value, column.values)
 
     def _bind_gathered(self, survey: Survey) -> Bound:
         def provide(missing: Mapping[str, pa.DataType], guess: int) -> None:
@@ -50,7 +114,12 @@ class WholeQuery(Query):
 
     def _rows_of(self, part: pa.RecordBatch, bound: Bound, survey: Survey) -> Rows:
         columns: dict[str, Column] = {}
-        for name, array, is_json in zip(bound.names, part.columns, bound.is_json, strict=True):
+        for name, array, is_json, paired in zip(
+            bound.names, part.columns, bound.is_json, bound.paired, strict=True
+        ):
+            if paired:
+                self._put(columns, name, Column(array, self._pairs[paired].sent))
+                continue
             column = result_column(array, is_json)
             if column.type == TEXT and (own := self._type_before(name, survey)):
                 column = replace(column, type=own)
@@ -86,7 +155,7 @@ class WholeQuery(Query):
     def discard(self) -> None:
         if self._spool:
             self._spool.close()
-        self._spool = None
+        self._spool, self._untidy, self._pairs = None, frozenset(), {}
         self._execute(f"DROP TABLE IF EXISTS {identifier(INPUT)}")
 
     def close(self) -> None:
