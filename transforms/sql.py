@@ -8,11 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainValidator, ValidationInfo, model_validator
 
-from ..config.connection import MySqlConnection
+from ..config.connection import Connection
+from ..config.duckdb import DuckDbFile
 from ..config.errors import Halt, Outage
-from ..config.model import Duration, ProjectPath, refuse
+from ..config.model import Duration, Model, ProjectPath, refuse
+from ..config.naming import look_up, model_of
+from ..config.postgres import PostgresServer
 from ..connections.duckdb import INPUT, Statement, open_query
 from ..engine.contracts import BadData, Context, Gatherer, Inference, Transform, Transformer
 from ..engine.messages import TooWide
@@ -24,13 +27,30 @@ if TYPE_CHECKING:
     from ..connections.duckdb.query import Query
 
 
+Database = Connection | PostgresServer | DuckDbFile
+
+
+def _database(value: Any, info: ValidationInfo) -> Model:
+    value = look_up(value, info)
+    connection = model_of(value).model_validate(value, context=info.context)
+    # It has no kind while its URL is a secret that is unset.
+    if getattr(connection, "kind", None) not in ("mysql", "postgres", "duckdb", ""):
+        raise ValueError("expected a connection to MySQL, PostgreSQL or DuckDB")
+    return connection
+
+
+DatabaseConnection = Annotated[
+    Database, PlainValidator(_database, json_schema_input_type=str | Database)
+]
+
+
 class Lookup(ReadOptions):
     """An entry under `lookups:`, held in memory. A path alone is short for `{path: …}`."""
 
     path: ProjectPath | None = None
     """A file. It is read again when it changes."""
-    connection: MySqlConnection | None = None
-    """A MySQL connection, with `table` or `query`."""
+    connection: DatabaseConnection | None = None
+    """A connection to MySQL, PostgreSQL or DuckDB, with `table` or `query`."""
     table: str | None = None
     """A whole table."""
     query: str | None = None

@@ -1,6 +1,7 @@
 """The parts of a query that have one value: parameters, and expressions without columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import duckdb
@@ -52,6 +53,9 @@ class Constant(NamedTuple):
 
 def evaluate(node: Tree, connection: Connection) -> Constant | None:
     """None unless it has the same value for every row, and that is not NULL."""
+    if (written := node.get("literal", {})).get("kind") == "INTEGER":  # as a long IN list has
+        with suppress(ValueError):
+            return Constant("BIGINT", str(int(written["text"])), None)
     for each in descendants(node):
         names = [name.lower() for name in each.get("column_names", ())]
         if each.get("class") == "SUBQUERY" or (names and names not in CLOCKS):

@@ -2,16 +2,30 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from ...config.errors import Invalid
-from ..duckdb.syntax import Tree, ctes, descendants, identifier, literal, overwrite, to_sql, to_tree
+from ..duckdb.syntax import (
+    Tree,
+    ctes,
+    descendants,
+    identifier,
+    literal,
+    overwrite,
+    spelling,
+    to_sql,
+    to_tree,
+    wrap,
+)
 from .constants import Connection, parsed
 from .handing_on import Origin, idle_fields, origins
+from .lists import as_used, sort_as_numbers
 from .parsing import OPEN_PIVOT
-from .source import METADATA
+from .source import METADATA, Wanted
 from .table import FILLER, Field, Table, View
 from .uses import Use, names_of
 
@@ -25,7 +39,10 @@ class Program:
 
     def bind(self) -> Relation:
         """To the columns that the tables have by now. Raises what DuckDB raises."""
-        self.fields = {use: table.fields() for use, table in self.tables.items()}
+        self.fields = {
+            use: [as_used(each, self._query) for each in table.fields()]
+            for use, table in self.tables.items()
+        }
         for use, fields in self.fields.items():
             _refuse_mix_up(use, self.tables[use], fields)
         return self._relation(self._views({}), loaded=False)
@@ -54,7 +71,10 @@ class Program:
         }
 
     def _relation(self, views: Mapping[Use, View], loaded: bool) -> Relation:
-        copies: dict[int, Any] = {}
+        def copy_of(node: Tree) -> Tree:
+            return copies[id(node)]
+
+        copies: dict[int, Tree] = {}
         query, connection = copy.deepcopy(self._query, copies), self._connection
         taken = {each.name.lower() for fields in self.fields.values() for each in fields}
         for number, (use, view) in enumerate(views.items()):
@@ -62,8 +82,10 @@ class Program:
             if loaded:
                 connection.execute(f"CREATE TEMP TABLE __table_{number} AS FROM {name}").fetchall()
                 name = f"__table_{number}"
-            _point(use, name, lambda node: copies[id(node)])
-            _hide(use, view, taken, lambda node: copies[id(node)])
+            _point(use, name, copy_of)
+            _hide(use, view, taken, copy_of)
+            for field in (each for each in view.fields if each.sorts_as_number):
+                sort_as_numbers(copy_of(use.select), use.alias, field)
         as_sent = [(name, use) for use, view in views.items() for name in view.as_sent]
         for name, use in as_sent:
             query["select_list"].append(parsed(f"{identifier(use.alias)}.{name}"))
@@ -74,6 +96,18 @@ class Program:
         for name, values in _open_pivots(query, []):
             connection.execute(f"CREATE OR REPLACE TEMP TYPE {name} AS ENUM ({values})").fetchall()
         return connection.sql(to_sql(query))
+
+
+def rehearse(query: Tree, uses: Sequence[Use], connection: Connection, folder: Path) -> None:
+    """A misspelled function or type is refused at once, and not after a long read."""
+    with ExitStack() as stack, suppress(duckdb.BinderException, Invalid):
+        tables = {}
+        for use in uses:
+            tables[use] = stack.enter_context(closing(Table(use.alias, Wanted(), (), folder)))
+            for name in use.named:
+                tables[use].assume(name)
+        if not any(_open_pivots(query, [])):
+            Program(query, tables, connection).bind()
 
 
 def _point(use: Use, name: str, copy_of: Callable[[Tree], Tree]) -> None:
@@ -95,6 +129,9 @@ def _hide(use: Use, view: View, taken: set[str], copy_of: Callable[[Tree], Tree]
     if any(node.get("ref_type") == "NATURAL" for node in descendants(use.select["from_table"])):
         raise Invalid(f"NATURAL JOIN would join by {view.hidden[0]} too; join with USING")
     for star in map(copy_of, use.stars):
+        if star["expr"]:
+            _narrow_pattern(star, view.hidden)
+            continue
         excluded = set(map(str.lower, star["exclude_list"]))
         star["qualified_exclude_list"] += [
             {"catalog": "", "schema": "", "table": use.alias, "column": name}
@@ -107,6 +144,15 @@ def _hide(use: Use, view: View, taken: set[str], copy_of: Callable[[Tree], Tree]
         for node in map(copy_of, use.whole_rows):
             members = ", ".join(f"{name} := {table}.{name}" for name in names)
             overwrite(node, parsed(f"struct_pack({members})"))
+
+
+def _narrow_pattern(star: Tree, hidden: list[str]) -> None:
+    """COLUMNS('a.*') and COLUMNS(lambda …) take no EXCLUDE. A name like `\\1` needs the pattern."""
+    if star["expr"]["class"] == "CONSTANT" and "\\" not in star["alias"]:
+        star["expr"] = parsed(f"lambda c: regexp_matches(c, {spelling(star['expr'])})")
+    if star["expr"]["class"] == "LAMBDA":
+        name, names = spelling(star["expr"]["lhs"]), ", ".join(map(literal, hidden))
+        wrap(star["expr"]["expr"], f"_ AND {name} NOT IN ({names})")
 
 
 def _refuse_mix_up(use: Use, table: Table, fields: list[Field]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
-from operator import and_, or_
+from operator import and_
 
 from ...engine import times
 from ..duckdb.syntax import Tree, descendants, function_name
@@ -20,6 +20,7 @@ from .source import METADATA, Wanted
 from .uses import Use, joined_by_name, keeps_rows, names_of, relations
 
 DAY_MS = 86_400_000
+MOST_COMPARISONS = 2000
 SIDES = {"_partition": "partition", "_offset": "offset", "_time": "time"}
 ORDERINGS = {
     "COMPARE_EQUAL": "=",
@@ -48,7 +49,7 @@ def fields_of(uses: Sequence[Use]) -> frozenset[str] | None:
 
 def of_topic(uses: Sequence[Use], topics: Sequence[Use], connection: Connection) -> Wanted:
     """`uses` are those of one topic, and `topics` those of all."""
-    selection = reduce(or_, (_Conditions(use, topics, connection).selection() for use in uses))
+    selection = Selection.any_of([_Conditions(use, topics, connection).selection() for use in uses])
     return Wanted(
         fields_of(uses),
         frozenset(name for use in uses for name in use.named if name in METADATA),
@@ -103,12 +104,12 @@ class _Conditions:
         if node["class"] == "CONJUNCTION":
             every = kind == "CONJUNCTION_AND"
             parts = [self._condition(each, negated) for each in node["children"]]
-        elif comparisons := list(_comparisons(node)):
+        elif 0 < len(comparisons := list(_comparisons(node))) <= MOST_COMPARISONS:
             every = kind in ("COMPARE_BETWEEN", "COMPARE_NOT_IN")
             parts = [self._comparison(*each, negated) for each in comparisons]
         else:
             return UNKNOWN
-        return reduce(and_ if every != negated else or_, parts)
+        return reduce(and_, parts) if every != negated else Selection.any_of(parts)
 
     def _comparison(self, left: Tree, outcomes: str, right: Tree, negated: bool) -> Selection:
         if not self._column(left):

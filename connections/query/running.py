@@ -4,13 +4,14 @@ import tempfile
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ...config.errors import Invalid, Outage
 from ...engine.threads import in_thread
 from ..databases.session import SESSIONS
-from ..duckdb.syntax import Tree, to_tree
+from ..duckdb.syntax import Tree, descendants, to_tree
 from . import pushdown
 from .answer import Answer
 from .binding import Binding
@@ -20,7 +21,7 @@ from .databases import ask_database
 from .explaining import explain
 from .options import Progress, QueryOptions, Reach
 from .parsing import parse
-from .program import Program
+from .program import Program, rehearse
 from .results import Result
 from .runtime import Runtime
 from .source import METADATA, Given, Source, Wanted
@@ -63,6 +64,7 @@ async def _over_tables(
         catalog = Catalog(options, reach, progress, clusters)
         for use in find_uses(query):
             uses[await catalog.find(use, parsed.spelling(use.node))].append(use)
+        await runtime.run(rehearse, query, [*chain(*uses.values())], runtime.connection, folder)
         wanted = await runtime.run(_push_down, uses, runtime.connection)
         if parsed.explain:
             plan = Given("plan", await explain(wanted))
@@ -76,6 +78,10 @@ async def _over_tables(
             await _fill(table, source, keep=not _only_describes(query))
             sources[table] = source
         tables = {use: table for table, source in sources.items() for use in uses[source]}
+        if _sorts(query):
+            row_bytes = sum(each.nbytes // max(each.length, 1) for each in tables.values())
+            most_rows = max((each.length for each in sources), default=0)
+            await runtime.run(runtime.make_room_to_sort, most_rows, row_bytes)
         program = Program(query, tables, runtime.connection)
         bound = await Binding(program, sources, runtime).settle()
 
@@ -98,6 +104,10 @@ async def _fill(table: Table, source: Source, keep: bool) -> None:
     async with aclosing(source.read(table.wanted)) as chunks:
         async for chunk in chunks:
             await in_thread(table.add if keep else table.survey, chunk)
+
+
+def _sorts(query: Tree) -> bool:
+    return any(node.get("orders") or node.get("class") == "WINDOW" for node in descendants(query))
 
 
 def _only_describes(query: Tree) -> bool:

@@ -1,6 +1,6 @@
 """A set of records, by partition, offset and time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -80,8 +80,10 @@ class Selection:
         boxes = (mine & theirs for mine in self.boxes for theirs in other.boxes)
         return Selection.of(boxes, self.exact and other.exact)
 
-    def __or__(self, other: "Selection") -> "Selection":
-        return Selection.of(self.boxes | other.boxes, self.exact and other.exact)
+    @classmethod
+    def any_of(cls, parts: Collection["Selection"]) -> "Selection":
+        boxes = (box for part in parts for box in part.boxes)
+        return cls.of(boxes, all(part.exact for part in parts))
 
     @property
     def is_everything(self) -> bool:

@@ -23,6 +23,7 @@ FLOAT_SCALE = 12
 MAX_KEYS = 256
 """Objects with more different keys are maps rather than records, and stay JSON."""
 MAX_DEPTH = 12
+PAIR = r"\d+(?:,[1-9]\d*)?"
 MOMENTS = ("date", "timestamp", "timestamptz")
 NESTED = frozenset({"object", "array", "json"})
 
@@ -38,6 +39,7 @@ class Numbers:
     fit_bigint: bool
     fit_double: bool
     declared: bool = False
+    may_be_lists: bool = False
 
     def __or__(self, other: "Numbers") -> "Numbers":
         return Numbers(
@@ -46,6 +48,7 @@ class Numbers:
             self.fit_bigint and other.fit_bigint,
             self.fit_double and other.fit_double,
             self.declared and other.declared,
+            self.may_be_lists and other.may_be_lists,
         )
 
     @property
@@ -160,7 +163,7 @@ def _shape(column: Column, place: Place, declared: bool, depth: int) -> Shape:
     if kind == "null" or not (len(values) or declared or kind not in inference.INFERRED_KINDS):
         return Shape()
     if kind == "json":
-        return _nested(column, place, declared, depth)
+        return _nested(column, place, depth)
     if kind == "untyped":
         return _untyped(column)
     if kind == "text":
@@ -192,7 +195,11 @@ def _untyped(column: Column) -> Shape:
     if doubts or not len(values):
         return _of_kind("text") if doubts else Shape()
     if not cells.matches(values, PLAIN_NUMBER).false_count:
-        return _numbers(values, types.NUMBER)
+        shape = _numbers(values, types.NUMBER)
+        pairs = cells.matches(column.values, PAIR)
+        if shape.numbers and column.type.style.holds == "numbers" and not pairs.false_count:
+            return replace(shape, numbers=replace(shape.numbers, may_be_lists=True))
+        return shape
     if not cells.matches(values, "(?i)true|false").false_count:
         return _of_kind("boolean")
     return _moments(values)
@@ -210,18 +217,15 @@ def _numbers(values: pa.Array, sent: types.ColumnType) -> Shape:
         plain = _without_exponents(values)
     except ValueError:
         return _of_kind("text")
-    if not (signs := cells.characters_in(plain, ".NI")) or signs == ".":
-        scales = inference.scales(plain) if signs else pa.scalar(0, pa.int64())
-    else:  # a database's NaN or Infinity
+    if (signs := cells.characters_in(plain, ".NI")).strip("."):  # a database's NaN or Infinity
         return _of_kind("text")
-    lengths = pc.binary_length(pc.ascii_ltrim(plain, "-"))
+    scales = inference.scales(plain) if signs else pa.scalar(0, pa.int64())
+    lengths = pc.binary_length(pc.ascii_ltrim(plain, "-0"))
     digits = pc.max(pc.subtract(lengths, pc.add(scales, pc.sign(scales)))).as_py() or 0
     scale = (pc.max(scales).as_py() or 0) if signs else 0
     fit_double = digits + scale <= types.DOUBLE.digits or _survive_double(plain)
     if sent.kind == "decimal":
         found = Numbers(max(sent.digits, digits), max(sent.scale, scale), False, fit_double, True)
-        if digits == 1 and not sent.digits:  # the 0 of 0.5
-            found = replace(found, digits=0)
     elif sent.high >= 2**63:
         found = Numbers(len(str(sent.high)), 0, False, fit_double, True)
     else:
@@ -244,7 +248,8 @@ def _without_exponents(values: pa.Array) -> pa.Array:
     return cells.patch(values, {n: numbers.plain(numbers.parse(each)) for n, each in found})
 
 
-def _nested(column: Column, place: Place, declared: bool, depth: int) -> Shape:
+def _nested(column: Column, place: Place, depth: int) -> Shape:
+    """What is inside is JSON, whatever a schema said of it."""
     starts = pc.binary_slice(column.values.drop_null().view(pa.binary()), 0, 1)
     firsts = set(pc.unique(starts).to_pylist())
     if firsts.isdisjoint({b"{", b"["}):
@@ -252,7 +257,7 @@ def _nested(column: Column, place: Place, declared: bool, depth: int) -> Shape:
     if len(firsts) > 1 or depth >= MAX_DEPTH:
         return _of_kind("json")
     if firsts == {b"["}:
-        items = _shape(_items(column)[0], place, declared, depth + 1)
+        items = _shape(_items(column)[0], place, False, depth + 1)
         return Shape(frozenset({"array"}), items=items)
     try:
         members = _members(column)
@@ -260,7 +265,7 @@ def _nested(column: Column, place: Place, declared: bool, depth: int) -> Shape:
         return _of_kind("json")
     if len(members) < len(column.values) or len(members.columns) > MAX_KEYS:
         return _of_kind("json")
-    return Shape(frozenset({"object"}), fields=shapes_of(members, place, declared, depth + 1))
+    return Shape(frozenset({"object"}), fields=shapes_of(members, place, False, depth + 1))
 
 
 def _documents(column: Column, blank: str) -> list[bytes]:

@@ -42,6 +42,7 @@ class Field:
     shape: Shape
     sent: ColumnType
     """Of `as_sent`."""
+    sorts_as_number: bool = False
 
     @property
     def is_plain_text(self) -> bool:
@@ -81,6 +82,7 @@ class Table:
         self._surveys = count()
         self.is_blank = True
         """It has shown neither a row nor a column."""
+        self.length = self.nbytes = 0
         self.widest_row = 1
         """In bytes, on average over a part."""
 
@@ -107,6 +109,7 @@ class Table:
             self._file.flush()
         except OSError as error:
             raise Outage(f"cannot hold rows in {self._folder.parent}: {error.strerror}") from None
+        self.length, self.nbytes = self.length + length, self.nbytes + len(data)
         self.widest_row = max(self.widest_row, len(data) // length)
 
     def survey(self, chunk: Chunk) -> dict[str, Column]:

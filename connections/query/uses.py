@@ -140,3 +140,5 @@ def names_in(tree: Any) -> Iterator[str]:
     for node in descendants(tree):
         yield from names_of(node)
         yield from map(str.lower, node.get("using_columns", ()))
+        if node.get("relation_name"):  # ship.*
+            yield node["relation_name"].lower()
