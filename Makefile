@@ -48,5 +48,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(PYTHON) tools/kdc.py $(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.base

@@ -25,7 +25,7 @@ from ..connections.answers.saving import Write, whole_file
 from ..connections.query import Progress, Reach
 from ..formats.terminal import safe
 from . import logs, runtime
-from .query_arguments import OUTPUT_OPTIONS, READER_OPTIONS
+from .arguments.query import OUTPUT_OPTIONS, READER_OPTIONS
 from .query_terminal import Meter, to_stream
 
 SKIPPED = 3

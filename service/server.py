@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import time
+from argparse import Namespace
 from contextlib import closing
 from urllib.parse import unquote
 
@@ -148,7 +149,8 @@ async def _prune_runs(executor: Executor) -> None:
             log.error("old runs cannot be removed: %s", error)
 
 
-async def serve(project: Project, host: str, port: int) -> int:
+async def serve(project: Project, arguments: Namespace) -> int:
+    host, port = arguments.host, arguments.port
     if not (project.root / "flows").is_dir():
         raise Invalid(f"{project.root} has no folder flows/; start a project with: headrace init")
     stop = asyncio.Event()

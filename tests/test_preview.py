@@ -11,6 +11,7 @@ import pytest
 
 from headrace.formats.options import ReadOptions
 from headrace.service import cli
+from headrace.service.arguments.preview import READER_OPTIONS
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_an_unreadable_file_gets_its_cause_and_the_option_mends_it(preview):
 
 def test_it_takes_every_option_of_the_reader():
     fields = ReadOptions.model_fields
-    assert set(cli.READER_OPTIONS) == {field.alias or name for name, field in fields.items()}
+    assert set(READER_OPTIONS) == {field.alias or name for name, field in fields.items()}
 
 
 def test_nothing_in_a_file_can_steer_the_terminal(preview):

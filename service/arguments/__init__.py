@@ -1,10 +1,13 @@
 """The kinds of values on the command line, and the arguments that commands share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from datetime import date, datetime
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
+
+from .. import runtime
 
 Parser = argparse.ArgumentParser
 Handler = Callable[[argparse.Namespace], int]
@@ -58,12 +61,17 @@ def add_common(parser: Parser) -> None:
     """These may stand before or after the command, so no level has a default of its own."""
     add, unset = parser.add_argument, argparse.SUPPRESS
     add("-C", "--project", type=Path, default=unset, metavar="DIR", help="default: this folder")
+    add("--server", default=unset, metavar="URL", help="a running service; or HEADRACE_SERVER")
+    add("--server-ca", type=Path, default=unset, metavar="FILE", help="the authority of its TLS")
     add("--log-format", choices=["plain", "json"], default=unset, help="overrides logFormat")
 
 
-def add_command(group: Any, name: str, handler: Handler, summary: str) -> Parser:
+def add_command(
+    group: Any, name: str, handler: Handler, summary: str, remote: bool = False
+) -> Parser:
+    """With `remote`, its handler can address a service."""
     command: Parser = group.add_parser(name, help=summary, description=summary)
-    command.set_defaults(handler=handler)
+    command.set_defaults(handler=handler, remote=remote)
     add_common(command)
     return command
 
@@ -75,3 +83,23 @@ def add_wait(command: Parser) -> None:
 
 def add_pairs(command: Parser, option: str) -> None:
     command.add_argument(option, type=pair, action="append", default=[], metavar="NAME=VALUE")
+
+
+def in_project(function: str, needs_secrets: bool = True) -> Handler:
+    """Runs the coroutine that `module:function` makes from the project and the arguments."""
+
+    def handle(arguments: argparse.Namespace) -> int:
+        from .. import logs
+        from ..project import Project
+
+        project = Project(
+            arguments.project, None if needs_secrets and not arguments.server else set()
+        )
+        settings = project.settings
+        logs.configure(arguments.log_format or settings.log_format, settings.log_level)
+        work: Coroutine[Any, Any, int] = resolve_name(f"headrace.service.{function}")(
+            project, arguments
+        )
+        return runtime.run(work)
+
+    return handle

@@ -1,9 +1,10 @@
 """The arguments of `headrace query`."""
 
+import argparse
 from pathlib import Path
 from typing import Any
 
-from .arguments import Parser, pair
+from . import add_command, pair
 
 Options = dict[str, tuple[str, dict[str, Any]]]
 """From each flag to its key in a flow, and what argparse is told of it."""
@@ -37,7 +38,8 @@ READER_OPTIONS: Options = {
 }
 
 
-def add_query_arguments(command: Parser) -> None:
+def add_to(commands: Any) -> None:
+    command = add_command(commands, "query", _query, "run SQL on topics or a database")
     pairs: dict[str, Any] = {"type": pair, "action": "append", "default": []}
     text = command.add_mutually_exclusive_group().add_argument
     text("sql", nargs="?", metavar="SQL", help="default: from standard input")
@@ -57,3 +59,9 @@ def add_query_arguments(command: Parser) -> None:
     for flag, (_, keys) in READER_OPTIONS.items():
         add(flag, dest=flag, **keys)
     add("--read", **pairs, metavar="KEY=TEXT", help="any key of kafkaQuery; or KEY:=JSON")
+
+
+def _query(arguments: argparse.Namespace) -> int:
+    from ..query import query
+
+    return query(arguments)
