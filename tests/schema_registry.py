@@ -14,13 +14,13 @@ import fastavro
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.serialization import SerializationContext
-from registries import Apicurio
 
 from harness import unique
 from headrace.connections.kafka.decoding import Decoding
 from headrace.connections.kafka.options import RecordOptions
 from headrace.engine.batch import decode_all, group
 from headrace.engine.messages import Messages, Parcel, Position
+from registries import Apicurio
 
 
 def record(name="Order", /, **fields):

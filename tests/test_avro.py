@@ -1,4 +1,5 @@
 """Avro records as columns, held against Confluent's serializer and against fastavro."""
+# ruff: noqa: F811
 
 import io
 import json
@@ -12,11 +13,9 @@ from uuid import UUID
 import fastavro
 import pytest
 from confluent_kafka.schema_registry.avro import AvroSerializer
-from schema_registry import avro_bytes, framed, logical, record
-
-pytest_plugins = ["schema_registry"]
 
 from headrace.formats.schemas.avro_writing import AvroWriter
+from schema_registry import avro_bytes, framed, logical, record, registry  # noqa: F401
 
 MOMENT = datetime(2025, 6, 1, 23, 30, 5, 123456, UTC)
 ID = UUID("0b9d1c6e-7f0a-4c5e-9a55-2f4a7d3e8c11")

@@ -1,4 +1,5 @@
 """Protobuf and JSON Schema records as columns, from Confluent's serializers."""
+# ruff: noqa: F811
 
 import random
 
@@ -6,11 +7,9 @@ import pytest
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from google.protobuf import json_format, message_factory
-from schema_registry import framed
-
-pytest_plugins = ["schema_registry"]
 
 from headrace.formats.schemas import Source, proto_files
+from schema_registry import framed, registry  # noqa: F401
 
 MONEY = 'syntax = "proto3"; package shop; message Money { int64 cents = 1; string unit = 2; }'
 ORDER = """

@@ -1,4 +1,5 @@
 """Flows on topics whose records have schemas, and the registry's part in them."""
+# ruff: noqa: F811
 
 import asyncio
 import base64
@@ -14,7 +15,6 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import message_factory
-from schema_registry import StandIn, avro_bytes, framed, logical, record
 
 from harness import eventually
 from headrace.config.errors import Halt, Invalid, Outage
@@ -24,9 +24,8 @@ from headrace.connections.registry import Registry
 from headrace.formats import ion
 from headrace.formats.schemas import Source, proto_files
 from headrace.service.project import Project as LoadedProject
+from schema_registry import StandIn, apicurio, avro_bytes, framed, logical, record, registry  # noqa: F401
 from server import Server
-
-pytest_plugins = ["schema_registry"]
 
 AT = datetime(2025, 6, 1, 23, 30, 5, 123000, UTC)
 KEY = record("Key", id="long")
@@ -75,16 +74,28 @@ def test_confluents_serializers_and_a_real_registry_fill_a_typed_table(
         (4, None, at, None, "p"),
         (5, None, None, None, "j"),
     ]
-    assert ("total", "decimal(10,2)") in [row[:2] for row in mysql.run("SHOW COLUMNS FROM t")]
+    assert ("total", "decimal(22,2)") in [row[:2] for row in mysql.run("SHOW COLUMNS FROM t")]
     (letter,) = project.letters()
     assert letter.reason == f"the schema registry at {apicurio.url} has no schema 999"
     asyncio.run(Registry(SchemaRegistry(url=apicurio.url)).check())
 
 
-def replay(project):
-    done = project.cli("dead-letters", "replay", "flow", "--all")
-    assert done.returncode == 0, done.stderr
-    project.run()
+def test_a_promoted_field_is_stored_alike_in_one_run_or_in_several(project, kafka, mysql, registry):
+    versions = [("int", 1), ("long", 2**40), ("float", 0.1), ("double", 2.5), ("int", 3)]
+    values = [registry.avro(record(n=kind), {"n": number}) for kind, number in versions]
+    for table, lots in {"whole": [values], "single": [[each] for each in values]}.items():
+        topic = kafka.topic()
+        project.flow(mysql.sink(table), id=table, triggers=[registry.trigger(kafka, topic)])
+        for lot in lots:
+            kafka.send(topic, lot)
+            project.run(table)
+        found = [Decimal(str(n)) for (n,) in mysql.run(f"SELECT n FROM {table}")]
+        assert found == [Decimal(str(number)) for _, number in versions]
+
+
+def replay(project, code=0):
+    done = project.cli("dead-letters", "replay", "flow", "--overwrite")
+    assert done.returncode == code, done.stderr
 
 
 def test_records_wait_as_dead_letters_for_a_registry_and_then_for_their_schemas(
@@ -103,13 +114,32 @@ def test_records_wait_as_dead_letters_for_a_registry_and_then_for_their_schemas(
 
     project.flow(sink, triggers=[registry.trigger(kafka, topic, metadata={"k": "key"}), other])
     registry.register(ORDER, id=7)
-    replay(project)
+    replay(project, code=3)
     assert project.letters()[-1].reason.startswith("its key cannot be read: the schema registry")
 
     registry.register("string", id=8)
     replay(project)
     found = mysql.run(f"SELECT name, k, id, total FROM {topic} ORDER BY id")
     assert found == [("a", "a", 1, Decimal("1.50")), ("007", "007", 2, Decimal("1.50"))]
+
+
+def test_a_change_event_is_replayed_in_its_envelope(project, kafka, mysql, registry):
+    topic, source = kafka.topic(), record("Source", connector="string", ts_ms="long")
+    row = ORDER | {"connect.name": "shop.public.orders.Value"}
+    event = record(
+        "Envelope", before=["null", row], after=["null", "Order"], source=source, op="string"
+    )
+    common = {"before": None, "after": None, "source": {"connector": "postgresql", "ts_ms": 1}}
+    changes = [{"op": "c", "after": order(n)} for n in (1, 2)] + [{"op": "d", "before": order(1)}]
+    values = [framed(9, avro_bytes(event, common | each)) for each in changes]
+    kafka.send(topic, values, [registry.avro(KEY, {"id": n}) for n in (1, 2, 1)])
+    project.flow(mysql.sink(), triggers=[registry.trigger(kafka, topic, envelope="debezium")])
+    project.run()
+    assert len(project.letters()) == 3
+
+    registry.register(event, id=9)
+    replay(project)
+    assert mysql.run("SELECT id, total FROM t") == [(2, Decimal("1.50"))]
 
 
 def test_a_tombstone_whose_key_has_an_unknown_schema_waits_alone(project, kafka, mysql, registry):
@@ -140,7 +170,9 @@ def test_a_registry_that_fails_pauses_the_flow_and_shows_no_secret(project, kafk
         (None, (200, b"<html>"), "answered 200, and not as a registry does"),
     ]:
         registry.authorization, registry.answer = authorization, answer
-        with pytest.raises(Outage, match=f"schema registry at {registry.url}.*{message}") as raised:
+        with pytest.raises(
+            Halt, match=f"gave up.*schema registry at {registry.url}.*{message}"
+        ) as raised:
             project.run()
         assert "s3cret" not in str(raised.value) and login not in str(raised.value)
     assert project.letters() == []
@@ -251,7 +283,7 @@ def test_kestras_tasks_and_trigger_write_and_read_avro(project, kafka, registry,
     project.tasks(produce, consume | {"maxRecords": 2})
     run = project.execute()
 
-    assert run.state == "SUCCESS", run.log
+    assert run.state == "WARNING", run.log
     with run.file(run.outputs["t2"]["uri"]).open("rb") as file:
         assert [(row["key"], row["value"]) for row in ion.load(file)] == [("k", order(1))]
     assert run.outputs["t2"]["rejectedCount"] == 1

@@ -92,7 +92,8 @@ class _Topics:
     """Decodes Kafka's records again, as their trigger now says. It is used from a thread."""
 
     def __init__(self, flow: Flow, loop: asyncio.AbstractEventLoop) -> None:
-        self._triggers = [each for each in flow.triggers if isinstance(each, RecordOptions)]
+        triggers: Sequence[object] = flow.triggers
+        self._triggers = [each for each in triggers if isinstance(each, RecordOptions)]
         self._loop = loop
         self._decodings: dict[str, Decoding] = {}
 

@@ -37,7 +37,7 @@ class _Part:
 
     async def read(self, data: list[bytes | None]) -> list[Any]:
         """A value or a ValueError for each."""
-        verdicts = await self._catalog.verdicts(data) if self._catalog else [None]
+        verdicts: list[Verdict] = await self._catalog.verdicts(data) if self._catalog else [None]
         every = verdicts * len(data) if len(verdicts) == 1 else verdicts
         return await in_thread(self._decode, data, every)
 

@@ -33,6 +33,7 @@ def keys_as_field(family: Family, keys: Sequence[bytes | None]) -> tuple[Extra, 
     for record, fields in trees:
         columns = {name: node.column for name, node in fields.items()}
         column = columns.get(SOLE_KEY) or nested.objects(columns, len(record))
-        for index, cell in zip(record.to_pylist(), column.values.to_pylist(), strict=True):
+        spelled = column.as_json() if kind is JSON else column.as_text()
+        for index, cell in zip(record.to_pylist(), spelled.to_pylist(), strict=True):
             values[index] = None if cell is None else as_bytes(cell)
     return Extra(kind, values), {n: fault for n, fault in faults.items() if keys[n] is not None}

@@ -268,7 +268,7 @@ def _dates(messages: list[Any], _: Parameters) -> Column:
 def _times(messages: list[Any], _: Parameters) -> Column:
     total = pa.repeat(0, len(messages))
     for name, limit in {"hours": 24, "minutes": 60, "seconds": 60, "nanos": 10**9}.items():
-        part = scalars.within(*_integers(messages, name), 0, limit - 1, name)
+        part = scalars.within(next(_integers(messages, name)), 0, limit - 1, name)
         total = pc.add(pc.multiply(total, limit), part)
     return scalars.times(total, "ns")
 
