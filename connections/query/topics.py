@@ -37,7 +37,6 @@ class _Selected(NamedTuple):
     partition: Partition
     start: int
     part: Part
-    offsets: pa.Array
     times: pa.Array | None
 
 
@@ -65,7 +64,7 @@ class Topic(Source):
 
 
 class _Scan:
-    """Fetching, decoding and the use of what is decoded go on at the same time."""
+    """Fetching, unpacking, decoding and the use of what is decoded go on at the same time."""
 
     def __init__(self, topic: Topic, wanted: Wanted, browsing: bool = False) -> None:
         self._snapshot, self._options, self._wanted = topic.snapshot, topic.options, wanted
@@ -84,7 +83,10 @@ class _Scan:
         plan = await self._snapshot.plan(self._wanted.selection)
         self._progress.total += sum(span.size for spans in plan.values() for span in spans)
         pieces = self._snapshot.read(plan, in_order=limit is not None or self._browsing)
-        decoded = ahead(self._decoded(ahead(pieces))) if limit is None else self._decoded(pieces)
+        if limit is None:
+            decoded = ahead(self._decoded(ahead(self._unpacked(ahead(pieces)))))
+        else:  # nothing is fetched that may not be needed
+            decoded = self._decoded(self._unpacked(pieces))
         try:
             async with aclosing(decoded):
                 async for each in decoded:
@@ -104,31 +106,41 @@ class _Scan:
             self._progress.tombstones += len(left_out)
         return chunk
 
-    async def _decoded(self, pieces: AsyncGenerator[Piece, None]) -> AsyncGenerator[_Decoded, None]:
+    async def _unpacked(
+        self, pieces: AsyncGenerator[Piece, None]
+    ) -> AsyncGenerator[_Selected, None]:
         async with aclosing(pieces):
             async for piece in pieces:
                 async for selected in iterate_in_thread(self._selected(piece)):
-                    partition, start, part = selected[:3]
-                    self._progress.fetched += len(part.values)
-                    self._progress.nbytes += part.nbytes
-                    async for messages in self._decoding.messages_in("", partition, start, part):
-                        async for each in iterate_in_thread(self._decode(messages, selected)):
-                            yield each
+                    self._progress.fetched += len(selected.part.values)
+                    self._progress.nbytes += selected.part.nbytes
+                    yield selected
                 self._progress.done += piece.offsets.size
 
     def _selected(self, piece: Piece) -> Iterator[_Selected]:
         """Other records are dropped before they are decoded, so they cannot fail the query."""
         (start, last), partition = piece.offsets, piece.fetched.partition
+        selection = self._wanted.selection
         for part in unpack(piece.fetched, start, last + 1, self._keeps_records):
-            offsets = _offsets(part.offsets)
             times = _times(part) if self._needs_times else None
-            mask = self._wanted.selection.mask(partition.number, offsets, times)
-            if (mask := pc.and_(mask, piece.offsets.mask(offsets))).false_count:
-                part, offsets = part.only(cells.where(mask)), offsets.filter(mask)
-                times = times and times.filter(mask)
+            if not selection.is_everything or part.end > last + 1:
+                offsets = _offsets(part.offsets)
+                mask = selection.mask(partition.number, offsets, times)
+                if (mask := pc.and_(mask, piece.offsets.mask(offsets))).false_count:
+                    part, times = part.only(cells.where(mask)), times and times.filter(mask)
             if part.values:
-                yield _Selected(partition, start, part, offsets, times)
+                yield _Selected(partition, start, part, times)
             start = part.end
+
+    async def _decoded(
+        self, parts: AsyncGenerator[_Selected, None]
+    ) -> AsyncGenerator[_Decoded, None]:
+        async with aclosing(parts):
+            async for selected in parts:
+                partition, start, part, _ = selected
+                async for messages in self._decoding.messages_in("", partition, start, part):
+                    async for each in iterate_in_thread(self._decode(messages, selected)):
+                        yield each
 
     def _decode(self, messages: Messages, selected: _Selected) -> Iterator[_Decoded]:
         origin = Origin([messages])
@@ -183,7 +195,7 @@ def _metadata(name: str, rows: Rows, origin: Origin, selected: _Selected) -> pa.
     if name == "_offset":
         return offsets
     assert selected.times is not None
-    times = selected.times.take(pc.index_in(offsets, selected.offsets))
+    times = selected.times.take(pc.index_in(offsets, _offsets(selected.part.offsets)))
     return times.cast(pa.timestamp("ms", "UTC")).cast(kind)
 
 
