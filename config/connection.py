@@ -196,6 +196,5 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-_is_loopback = is_loopback
 MySqlConnection = Annotated[Connection, named_or_given(Connection, "mysql", EXAMPLES["mysql"])]
 MqttConnection = Annotated[Connection, named_or_given(Connection, "mqtt", EXAMPLES["mqtt"])]

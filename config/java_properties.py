@@ -1,7 +1,6 @@
 """Client properties as people have them: a map, pasted text, or the name of a file."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -9,6 +8,7 @@ from pydantic import WithJsonSchema
 
 from .expressions import Rendered, from_json, is_template
 from .model import UNSET_SECRET, Loading, Model, Printed, refuse
+from .secrets import found_secrets
 
 JAAS = "sasl.jaas.config"
 LOGIN_MODULE = f"{JAAS} module"
@@ -17,7 +17,9 @@ UNKNOWN = UNSET_SECRET
 
 _ASSIGNMENT = re.compile(r"^[ \t]*[\w.-]+[ \t]*[=:]", re.MULTILINE)
 _MODULE = re.compile(r"\s*(?:[\w$]+\.)*([\w$]+)\s+(?i:required|requisite|sufficient|optional)\b")
-_EXPRESSION = r"\{\{.*?\}\}"
+_OPTION = re.compile(
+    r"""\s+([\w.-]+)\s*=\s*(?:(["'])((?:\\.|(?!\2).)*+)\2|([^\s;"']+))""", re.DOTALL
+)
 
 Properties = Annotated[dict[str, Printed], WithJsonSchema({"type": ["object", "string"]})]
 
@@ -33,16 +35,18 @@ class _Map(Model):
 def read_properties(given: Any, loading: Loading | None) -> dict[str, str] | None:
     """The value of a key called `properties`, with its secrets filled in. None if it is unknown.
 
-    Each option of `sasl.jaas.config` is a property, such as `sasl.jaas.config username`. Text is
-    parsed before it is rendered, so that a quote or a backslash in a secret stays what it is.
+    Each option of `sasl.jaas.config` is a property, such as `sasl.jaas.config username`.
     """
-    if isinstance(given, str) and (given := _parsed(given, loading)) is None:
-        return None
-    if isinstance(given, dict):
-        given = _with_jaas_options(given)
+    if isinstance(given, str):
+        text = _Text.model_validate({"properties": given}, context=loading).properties
+        if _known(text, loading) == UNKNOWN:
+            return None
+        given, loading = _parsed(text, loading), None  # nothing is rendered twice
     rendered = _Map.model_validate({"properties": given}, context=loading).properties
-    known = {name: _known(value, loading) for name, value in rendered.items()}
-    return _with_jaas_options(known)
+    properties = {name: _known(value, loading) for name, value in rendered.items()}
+    if properties.get(JAAS, UNKNOWN) == UNKNOWN:
+        return properties
+    return _jaas_options(properties.pop(JAAS)) | properties
 
 
 def refuse_property(name: str, why: str) -> NoReturn:
@@ -55,63 +59,50 @@ def _known(text: str, loading: Loading | None) -> str:
 
 
 def _parsed(text: str, loading: Loading | None) -> Any:
-    if not _ASSIGNMENT.search(text) or "{%" in text:
-        text = _known(
-            _Text.model_validate({"properties": text}, context=loading).properties, loading
-        )
-    if text == UNKNOWN:
-        return None
     if text.lstrip().startswith('{"'):
-        pairs = from_json(text)
-    else:
-        import javaproperties
+        return from_json(text)
+    import javaproperties
 
-        text = text if _ASSIGNMENT.search(text) else _file(text, loading)
-        try:
-            pairs = {name: value.strip() for name, value in javaproperties.loads(text).items()}
-        except ValueError:
-            refuse("a \\u starts no character; write a backslash as \\\\", "properties")
-    return {name: _like(text, value) for name, value in pairs.items()}
+    if _ASSIGNMENT.search(text):
+        text = _escaping_secrets(text, r"""[=:][ \t]*|["']""", "")
+    else:
+        text = _file(text.strip(), loading)
+    try:
+        return {name: value.strip() for name, value in javaproperties.loads(text).items()}
+    except ValueError:
+        refuse("a \\u starts no character; write a backslash as \\\\", "properties")
 
 
 def _file(name: str, loading: Loading | None) -> str:
-    path = Path(loading.root if loading else "", name.strip())
     try:
-        return Rendered(path.read_text(encoding="utf-8-sig"))
+        return Path(loading.root if loading else "", name).read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8")
         refuse(f"expected name=value lines, or a file of them; {name}: {cause}", "properties")
 
 
-def _like(whole: str, part: Any) -> Any:
-    """A part of rendered text is not rendered again."""
-    return Rendered(part) if isinstance(whole, Rendered) and isinstance(part, str) else part
-
-
-def _with_jaas_options(properties: Mapping[str, Any]) -> dict[str, Any]:
-    text = properties.get(JAAS)
-    if not isinstance(text, str) or text == UNKNOWN:
-        return dict(properties)
-    is_open = not isinstance(text, Rendered) and is_template(text)
-    options = _jaas_options(text, _EXPRESSION if is_open else "(?!)")
-    if options is None:
-        if is_open:
-            return dict(properties)  # it may be well formed once it is rendered
+def _jaas_options(text: str) -> dict[str, str]:
+    text = _escaping_secrets(text, "[\"']", "[\"']")
+    options, end = {}, 0
+    if found := _MODULE.match(text):
+        options[LOGIN_MODULE], end = found[1], found.end()
+        while found := _OPTION.match(text, end):
+            name, quote, quoted, bare = found.groups()
+            value = re.sub(r"(?s)\\(.)", r"\1", quoted) if quote else bare
+            options[f"{JAAS} {name}"], end = Rendered(value), found.end()
+    if not options or text[end:].strip() not in ("", ";"):
         refuse_property(JAAS, f'{JAAS}: expected a login module, required, and name="value" pairs')
-    others = {name: value for name, value in properties.items() if name != JAAS}
-    return {f"{JAAS} {name}": _like(text, value) for name, value in options.items()} | others
+    return options
 
 
-def _jaas_options(text: str, expression: str) -> dict[str, str] | None:
-    if not (found := _MODULE.match(text)):
-        return None
-    option = re.compile(
-        rf"""\s+([\w.-]+)\s*=\s*(?:(["'])((?:{expression}|\\.|(?!\2).)*+)\2"""
-        rf"""|((?:{expression}|[^\s;"'])++))""",
-        re.DOTALL,
-    )
-    options, end = {"module": found[1]}, found.end()
-    while found := option.match(text, end):
-        name, quote, quoted, bare = found.groups()
-        options[name], end = re.sub(r"\\(.)", r"\1", quoted) if quote else bare, found.end()
-    return options if text[end:].strip() in ("", ";") else None
+def _escaping_secrets(text: str, before: str, after: str) -> str:
+    """A secret that stands as a value is that value, whatever quotes or line breaks it has."""
+
+    def escaped(found: re.Match[str]) -> str:
+        secret = re.sub(r"""[\\"']""", r"\\\g<0>", found[2])
+        return found[1] + secret.replace("\r", "\\r").replace("\n", "\\n")
+
+    secrets = sorted(filter(None, found_secrets.values()), key=len, reverse=True)
+    if not secrets or text in secrets:  # one that is the whole text has its own escapes
+        return text
+    return re.sub(f"({before})({'|'.join(map(re.escape, secrets))})(?={after})", escaped, text)

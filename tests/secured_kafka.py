@@ -13,10 +13,10 @@ from ssl import PROTOCOL_TLS_SERVER, SSLContext
 from urllib.parse import parse_qsl
 
 from confluent_kafka import admin
-from kdc import REALM, Kdc
 
 from brokers import Kafka
 from harness import unique
+from kdc import REALM, Kdc
 from programs import run
 from server import free_port
 

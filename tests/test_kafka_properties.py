@@ -136,6 +136,7 @@ def test_a_secret_stays_what_it_is_in_text_and_in_a_login_module(project, monkey
         (f"bootstrap.servers=b\nsasl.jaas.config={jaas}", AWKWARD),
         ("bootstrap.servers=b\nsasl.username=u\nsasl.password={{ secret('P') }}", AWKWARD),
         (SASL | {"sasl.jaas.config": "{{ secret('JAAS') }}"}, "whole"),
+        ("bootstrap.servers=b\nsasl.jaas.config={{ secret('JAAS') }}", "whole"),
     ]:
         for connection in (
             named(project, {"properties": properties}),
@@ -143,6 +144,36 @@ def test_a_secret_stays_what_it_is_in_text_and_in_a_login_module(project, monkey
         ):
             assert connection.login == ("u", password)
             assert "whole" not in repr(connection)
+
+
+@pytest.mark.parametrize(
+    ("text", "oauth"),
+    [
+        (
+            "sasl.oauthbearer.method=oidc\nsasl.oauthbearer.token.endpoint.url=https://id/token\n"
+            "sasl.oauthbearer.client.id=app\nsasl.oauthbearer.client.secret=a+b\n"
+            "sasl.oauthbearer.extensions=logicalCluster=lkc-1, identityPoolId=pool-2",
+            {"token_url": "https://id/token", "client_id": "app", "client_secret": "a+b"}
+            | {"extensions": {"logicalCluster": "lkc-1", "identityPoolId": "pool-2"}},
+        ),
+        (
+            "sasl.oauthbearer.token.endpoint.url=file:///run/token",
+            {"token_file": "/run/token"},
+        ),
+        (
+            "sasl.login.callback.handler.class="
+            "io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler\n"
+            f"sasl.jaas.config={SECURITY}.oauthbearer.OAuthBearerLoginModule required "
+            'oauth.access.token="abc.def" ;',
+            {"token": "abc.def"},
+        ),
+    ],
+    ids=["librdkafka", "file", "strimzi"],
+)
+def test_each_clients_words_for_a_token(project, text, oauth):
+    connection = named(project, {"url": "kafka://b", "properties": text})
+    assert connection.mechanism == "OAUTHBEARER"
+    assert connection.oauth.model_dump(mode="json", exclude_defaults=True) == oauth
 
 
 def test_a_url_that_is_a_secret_takes_kafkas_keys(project, monkeypatch):

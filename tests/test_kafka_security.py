@@ -10,6 +10,15 @@ from contextlib import aclosing
 
 import pytest
 import uvloop
+
+from harness import Broker, eventually, unique
+from headrace.config.errors import Halt
+from headrace.config.kafka import KafkaCluster
+from headrace.config.model import Loading
+from headrace.connections.kafka import link, tokens
+from headrace.connections.kafka.access import NoAccess
+from headrace.connections.kafka.cluster import Cluster
+from headrace.connections.kafka.group import Membership
 from secured_kafka import (
     CLIENT_SECRET,
     KEY_PASSWORD,
@@ -22,15 +31,6 @@ from secured_kafka import (
     token,
     token_endpoint,
 )
-
-from harness import Broker, eventually, unique
-from headrace.config.errors import Halt
-from headrace.config.kafka import KafkaCluster
-from headrace.config.model import Loading
-from headrace.connections.kafka import link, tokens
-from headrace.connections.kafka.access import NoAccess
-from headrace.connections.kafka.cluster import Cluster
-from headrace.connections.kafka.group import Membership
 from server import free_port
 
 ALICE = {"username": "alice", "password": PASSWORD}
@@ -241,6 +241,8 @@ def test_kerberos_tickets_are_kept_and_renewed(secured, ticket_cache):
         time.sleep(0.2)
     assert len(ways) < tickets_given() < logins
     assert not ticket_cache.exists()
+    secured.kdc.kinit("alice")
+    assert attempt(secured, "SASL", {"sasl": "GSSAPI"}) == 1
 
 
 def test_a_token_serves_until_it_is_old_and_outlasts_an_outage_of_its_endpoint(secured, endpoint):
@@ -336,6 +338,32 @@ def test_kestras_tasks_and_trigger_take_its_stores_in_base64(project, secured, t
     project.flow({"type": "csv", "path": "out.csv"}, id="pipe", triggers=[trigger])
     project.run("pipe")
     assert project.csv("out.csv") == [{"n": "1"}]
+
+
+def test_a_query_and_a_test_of_connections_use_the_login(project, secured, topics):
+    topic = topics.topic()
+    topics.send(topic, [{"n": 7}])
+    ca = {"caFile": str(secured.folder / "ca.pem")}
+    secure = {"url": f"kafka://{secured.address('SECURE')}"} | ALICE
+    keytab = str(secured.kdc.folder / "alice.keytab")
+    connections = {
+        "good": {"url": f"kafka://{secured.address('SASL')}", "keytab": keytab},
+        "password": secure | ca | {"password": WRONG},
+        "authority": secure | {"tls": "verify"},
+        "certificate": {"url": f"kafka://{secured.address('MUTUAL')}"} | ca,
+    }
+    project.write("headrace.yaml", json.dumps({"connections": connections}))
+    query = f"select n from {topic}"
+    assert project.cli("query", query, "--connection", "good", "--format", "csv").stdout == "n\n7\n"
+    done = project.cli("connections", "test", "--json", "--timeout", "60")
+    assert not [each for each in SECRETS if each in done.stdout + done.stderr]
+    last = [json.loads(line)["steps"][-1] for line in done.stdout.splitlines()]
+    assert [(step["name"], step["passed"]) for step in last] == [
+        ("permission", True),
+        ("login", False),
+        ("TLS", False),
+        ("TLS", False),
+    ]
 
 
 def test_each_missing_permission_is_named_and_the_documented_ones_suffice(project, secured, topics):

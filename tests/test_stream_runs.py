@@ -111,7 +111,7 @@ def kestras(**keys):
     [
         (kestras(valueDeserializer="AVRO"), "AVRO needs a schema registry"),
         (kestras(serdeProperties={"use.latest.version": True}), "cannot honour the property"),
-        (kestras(properties={"sasl.mechanism": "PLAIN"}), "SASL"),
+        (kestras(properties={"sasl.mechanism": "PLAIN"}), "needs a user name"),
         (kestras(properties={"isolation.level": "read_uncommitted"}), "only as read_committed"),
         (kestras(format="csv"), "'format' is for a flow that has 'pipeline'"),
         (DROP | {"allOrNothing": True}, "'allOrNothing' is for a flow that has 'pipeline'"),

@@ -24,7 +24,7 @@ class Kdc(Server):
 
     def install(self) -> None:
         if not self.prefix.exists():
-            unpack_debian(self.prefix, ["krb5-kdc", "krb5-admin-server"])
+            unpack_debian(self.prefix, ["krb5-kdc", "krb5-admin-server", "krb5-user"])
 
     def environment(self) -> dict[str, str]:
         files = dict.fromkeys(("KRB5_CONFIG", "KRB5_KDC_PROFILE"), str(self.config))
@@ -55,7 +55,7 @@ class Kdc(Server):
         )
         if not (self.folder / "data").exists():
             (self.folder / "data").mkdir()
-            self._run("kdb5_util", "create", "-s", "-P", self.password)
+            self._run("sbin/kdb5_util", "create", "-s", "-P", self.password)
         return [self.prefix / "usr/sbin/krb5kdc", "-n", "-P", self.folder / "kdc.pid"]
 
     def ready(self) -> bool:
@@ -64,13 +64,17 @@ class Kdc(Server):
     def add(self, principal: str, password: str, *options: str) -> Path:
         """Gives its keytab."""
         keytab = self.folder / f"{principal.replace('/', '_')}.keytab"
-        self._run("kadmin.local", "add_principal", "-pw", password, *options, principal)
-        self._run("kadmin.local", "ktadd", "-norandkey", "-k", keytab, principal)
+        self._run("sbin/kadmin.local", "add_principal", "-pw", password, *options, principal)
+        self._run("sbin/kadmin.local", "ktadd", "-norandkey", "-k", keytab, principal)
         return keytab
+
+    def kinit(self, principal: str) -> None:
+        """Into the ticket cache that the environment names."""
+        self._run("bin/kinit", "-k", "-t", self.folder / f"{principal}.keytab", principal)
 
     def _run(self, program: str, *words: str | Path) -> None:
         own = [f"{k}={v}" for k, v in self.environment().items() if os.environ.get(k) != v]
-        run(["env", *own, self.prefix / "usr/sbin" / program, *words])
+        run(["env", *own, self.prefix / "usr" / program, *words])
 
 
 def build_environment() -> dict[str, str]:

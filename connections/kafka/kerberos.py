@@ -46,7 +46,8 @@ def _credentials(client: Client) -> gssapi.Credentials:
     credentials, stale = _kept.get(client, (None, -math.inf))
     if credentials is None or time.monotonic() >= stale:
         credentials = _acquire(*client)
-        _kept[client] = credentials, time.monotonic() + (credentials.lifetime or 0) / 2
+        if any(client[1:]):  # the user's own cache may change at any time
+            _kept[client] = credentials, time.monotonic() + (credentials.lifetime or 0) / 2
     return credentials
 
 
