@@ -7,7 +7,6 @@ from decimal import Decimal
 import duckdb
 import pytest
 from asking import ask, options
-from schema_registry import logical, record, registry  # noqa: F401
 
 from harness import unique
 from headrace.config.connection import Connection
@@ -18,6 +17,7 @@ from headrace.connections.query import Reach, check
 from headrace.connections.query.source import Chunk, Wanted
 from headrace.connections.query.table import Table
 from headrace.formats.json import JsonDecoder
+from schema_registry import logical, record, registry  # noqa: F401
 
 TYPED = {
     "id": ("BIGINT", "1", "2"),
@@ -254,6 +254,7 @@ def test_the_rest_of_select(kafka, on):
         " and a._offset = b._offset + 1": [(2,), (2,)],
         f"select max(columns('y.*')) from {topic} where shop in $shops and shop <> $odd"
         " and _time < $now and sum > $least": [(2025,)],
+        "select '101'::bit, '10:00+02'::timetz": [("101", "10:00:00+02")],
         f"select count from (summarize {topic}) limit 1": [(4,)],
     }.items():
         now = datetime(9000, 1, 1, tzinfo=UTC)

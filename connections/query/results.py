@@ -7,7 +7,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from ...engine.rows import Column, Rows
-from ..duckdb.query import NESTED, result_column, storable
+from ..duckdb.query import EXOTIC, NESTED, result_column, storable
 from .answer import Answer, Heading
 from .options import Progress
 from .program import Program, Relation
@@ -17,6 +17,8 @@ from .table import FILLER, unused
 T = TypeVar("T", pa.RecordBatch, Rows)
 BATCH_BYTES = 4 << 20
 MOST_ROWS = 1 << 16
+NOT_IN_ARROW = EXOTIC - {"interval"}
+"""These would come as DuckDB's own bytes, or lose a part."""
 
 
 class Result(Answer):
@@ -33,7 +35,7 @@ class Result(Answer):
             Heading(label, str(self._types[n]).replace('"NULL"', "NULL"))
             for label, n in zip(labels, self._shown, strict=True)
         ]
-        native = bound.limit(0).to_arrow_table().schema
+        native = self._for_arrow(bound).limit(0).to_arrow_table().schema
         self.schema = pa.schema(
             (label, pa.json_() if str(self._types[n]) == "JSON" else native[n].type)
             for label, n in zip(labels, self._shown, strict=True)
@@ -60,8 +62,13 @@ class Result(Answer):
             yield item
 
     def _batches(self) -> Generator[pa.RecordBatch, None, None]:
-        for batch in self._read(self._program.prepare({})):
+        for batch in self._read(self._for_arrow(self._program.prepare({}))):
             yield batch.select(self._shown).rename_columns(self.schema.names).cast(self.schema)
+
+    def _for_arrow(self, relation: Relation) -> Relation:
+        kinds = enumerate(self._types, 1)
+        forms = (f"#{n}::VARCHAR" if kind.id in NOT_IN_ARROW else f"#{n}" for n, kind in kinds)
+        return relation.project(", ".join(forms))
 
     def _rows(self) -> Generator[Rows, None, None]:
         handed_on = self._program.handed_on(self._names)
