@@ -254,7 +254,7 @@ def test_the_rest_of_select(kafka, on):
         " and a._offset = b._offset + 1": [(2,), (2,)],
         f"select max(columns('y.*')) from {topic} where shop in $shops and shop <> $odd"
         " and _time < $now and sum > $least": [(2025,)],
-        "select '101'::bit, '10:00+02'::timetz": [("101", "10:00:00+02")],
+        "select '101'::bit, '10:00:00+02'::timetz": [("101", "10:00:00+02")],
         f"select count from (summarize {topic}) limit 1": [(4,)],
     }.items():
         now = datetime(9000, 1, 1, tzinfo=UTC)
