@@ -14,8 +14,8 @@ import pytest
 
 from harness import PUBLIC_HOOK, Project, eventually
 from headrace.config.errors import Invalid
+from headrace.connections.workspace import globs
 from headrace.service.project import Project as LoadedProject
-from headrace.tasks.scripts import globs
 
 AWKWARD = 'O\'Brien; $(touch x) -- "`touch x`" \\ {{ 1 }} é'
 TEXT = [{"id": "text", "type": "STRING"}]

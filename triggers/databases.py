@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from sqlite3 import Connection
 from typing import Any, Literal, Self
@@ -14,11 +14,14 @@ from pydantic import model_validator
 from ..config.errors import Failure, Halt, Outage
 from ..config.expressions import ExpressionError, from_json, template, to_json
 from ..config.flow import Flow
-from ..config.model import Duration, refuse
+from ..config.model import Duration, Model, refuse
 from ..connections.databases.keys import QueryKeys
 from ..connections.databases.script import Script, Statement, sample
 from ..connections.databases.session import Session, session_class
+from ..connections.duckdb_file.query import DuckDbKeys
+from ..connections.duckdb_file.reach import Reach
 from ..connections.mysql.query import MySqlKeys
+from ..connections.postgres.query import PostgresKeys
 from ..engine.contracts import BadData, Context, Feed, Occasion, Reader, Trigger
 from ..engine.messages import Messages, Position
 from ..engine.threads import in_thread, to_the_end
@@ -39,9 +42,14 @@ NOT_IN_TRANSACTION = (
 )
 
 
-class _QueryTrigger(Trigger, QueryKeys):
+class _Fetching(Model):
+    """It comes first among the bases, since a field is that of the first base which has it."""
+
     fetch_type: Literal["FETCH", "FETCH_ONE", "STORE"] = "FETCH"
     """The run gets `trigger.rows`, the first as `trigger.row`, or a row file as `trigger.uri`."""
+
+
+class _QueryTrigger(Trigger, QueryKeys):
     interval: Duration = 60
     """From the start of one poll to the start of the next. A poll may take this long, or 10
     minutes if that is longer."""
@@ -76,13 +84,27 @@ class _QueryTrigger(Trigger, QueryKeys):
     def occasions(self, messages: Messages, files: Files) -> Iterable[Occasion]:
         return messages.records
 
+    def session_in(self, context: Context) -> AbstractAsyncContextManager[Session]:
+        return self.session()
+
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Reader]:
         yield _Poller(self, context)
 
 
-class MySqlTrigger(_QueryTrigger, MySqlKeys):
+class MySqlTrigger(_Fetching, MySqlKeys, _QueryTrigger):
     """Polls MySQL or MariaDB, and starts a run when the query gives rows."""
+
+
+class PostgresTrigger(_Fetching, PostgresKeys, _QueryTrigger):
+    """Polls PostgreSQL, and starts a run when the query gives rows."""
+
+
+class DuckDbTrigger(_Fetching, DuckDbKeys, _QueryTrigger):
+    """Polls DuckDB, and starts a run when the query gives rows."""
+
+    def session_in(self, context: Context) -> AbstractAsyncContextManager[Session]:
+        return self.session(Reach.of_flow(context))
 
 
 class _Poller:
@@ -128,7 +150,7 @@ class _Poller:
         trigger = self._trigger
         main = await in_thread(self._script, trigger.sql)
         after = await in_thread(self._script, trigger.after_sql or "")
-        async with trigger.session() as session:
+        async with trigger.session_in(self._context) as session:
             if len(queries := await session.statements(main)) != 1:
                 raise Failure("sql: expected one statement")
             if marking := await session.statements(after):

@@ -1,7 +1,7 @@
 """The author's text with a hole for each value, so that no value sways how it is parsed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .errors import ExpressionError
 from .pieces import Piece
@@ -23,6 +23,11 @@ class Outline:
     def take(self) -> Piece:
         """The value for the next hole."""
         return self._values.pop()
+
+    @property
+    def ahead(self) -> Iterator[Piece]:
+        """The values that are not yet taken, in order."""
+        yield from reversed(self._values)
 
     def fill(self, text: str, write: Callable[[Piece], str]) -> str:
         """The next part of the text, with its holes filled."""

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from ..errors import suggest
 from .errors import ExpressionError, MissingValue
 from .outline import AFTER_BACKSLASH, HOLE, RAW_HINT, Outline
 from .pieces import Piece, literal
+from .sql_files import FROM_A_VALUE, file_names, require_in_folder
 from .sql_tokens import DUCKDB, ESCAPED, MYSQL, POSTGRES, Dialect, Token, tokens
 from .values import NUMBER, as_text, is_number
 
@@ -22,7 +24,6 @@ AFTER_CONDITION = {"", ";", ")", "AND", "OR", "GROUP", "ORDER", "LIMIT", "UNION"
 SORTING = {"ORDER", "GROUP", "PARTITION"}
 NAME_LISTS = {"FROM", "INTO", "TABLE", "SET", "UPDATE"}
 CLAUSES = {*SORTING, *NAME_LISTS, "SELECT", "WHERE", "HAVING", "LIMIT", "VALUES", "VALUE", "ON"}
-FROM_A_VALUE = {"EXTRACT", "TRIM", "SUBSTRING", "SUBSTR", "OVERLAY"}
 ROUTINES = {"PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"}
 NO_ROWS = {"mysql": "SELECT NULL FROM DUAL WHERE FALSE", "duckdb": "SELECT NULL WHERE FALSE"}
 BEFORE_CODE = {"postgres": {"AS", "PROGRAM"}, "duckdb": {"QUERY("}}
@@ -31,7 +32,16 @@ BEFORE_CODE = {"postgres": {"AS", "PROGRAM"}, "duckdb": {"QUERY("}}
 
 def to_sql(pieces: Sequence[Piece], *, names: bool = True, dialect: Dialect = MYSQL) -> str:
     """Without `names`, no value may be a name."""
-    return _Writer(pieces, dialect, names).write()
+    return _Writer(_without_double_minus(pieces), dialect, names).write()
+
+
+def _without_double_minus(pieces: Sequence[Piece]) -> list[Piece]:
+    """Even the author's own number must not begin a comment, as in `3-{{ vars.n }}`."""
+    checked = list(pieces)
+    for at, (before, piece) in enumerate(pairwise(pieces), 1):
+        if piece.source and before.text.endswith("-") and re.fullmatch(r"-[\d.]+", piece.text):
+            checked[at] = piece._replace(trusted=False)
+    return checked
 
 
 def to_duckdb(pieces: Sequence[Piece]) -> str:
@@ -67,8 +77,14 @@ class _Writer:
         if self._dialect is DUCKDB:
             found = [_without_stray_quotes(token) for token in found]
         ahead = iter([*(token.text.upper() for token in found if not token.is_blank), ""][1:])
-        for token in found:
+        in_file_name = file_names(found) if self._dialect is DUCKDB else {}
+        for at, token in enumerate(found):
             after = "" if token.is_blank else next(ahead)
+            if at in in_file_name:
+                for piece, before in zip(
+                    self._outline.ahead, token.text.split(HOLE)[:-1], strict=False
+                ):
+                    require_in_folder(piece, before)
             self._written.append(self._fill(token, after) if HOLE in token.text else token.text)
             if not token.is_blank:
                 self._pass(token.text.upper())

@@ -11,7 +11,7 @@ from ...config.expressions import Rendered, is_template
 from ...config.expressions.sql_tokens import Dialect
 from ...config.model import UNSET_SECRET, Model, TimeZone, Value, explain, refuse
 from ...config.secrets import conceal
-from .script import sample
+from .script import only_reads, sample
 from .session import Session
 
 FetchType = Literal["NONE", "FETCH", "FETCH_ONE", "STORE"]
@@ -89,6 +89,10 @@ class QueryKeys(DatabaseKeys):
     def session(self) -> AbstractAsyncContextManager[Session]:
         """As JDBC would open it. On leaving, what is not committed is rolled back, and what still
         runs is stopped."""
+
+    @cached_property
+    def only_reads(self) -> bool:
+        return not self.after_sql and only_reads(self.sql, self.dialect)
 
     @property
     def fetching(self) -> FetchType:

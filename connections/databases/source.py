@@ -20,7 +20,7 @@ from ...engine.threads import in_thread
 from .cursor import Cursor
 from .reading import read_query
 from .script import Statement
-from .session import session_class
+from .session import Database, session_class
 
 
 class QuerySource(Source):
@@ -62,25 +62,31 @@ class QuerySource(Source):
             raise ExpressionError("expected one statement")
         return statements[0]
 
+    def database(self, context: Context) -> Database:
+        """The connection, as this flow uses it."""
+        connection: Database = self.connection
+        return connection
+
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Fetcher]:
-        yield _Query(self, context.status)
+        yield _Query(self, self.database(context), context.status)
 
 
 @dataclass(frozen=True)
 class _Query:
     source: QuerySource
+    database: Database
     status: Status
 
     async def read(self, variables: Mapping[str, Any], cursor: str) -> AsyncGenerator[Block, None]:
-        source, sessions = self.source, session_class(self.source.connection)
+        source, sessions = self.source, session_class(self.database)
         try:
             pieces = await in_thread(template(source.query).pieces, variables)
             sql = source.statement(pieces)
         except ExpressionError as error:
             raise BadData(str(error)) from None
         tracker = Cursor(source.cursor, cursor, source.dialect) if source.cursor else None
-        result = read_query(source.connection, tracker.narrow(sql) if tracker else sql)
+        result = read_query(self.database, tracker.narrow(sql) if tracker else sql)
         count = 0
         with sessions.withholding_values(self.status.warn):
             try:
@@ -104,10 +110,10 @@ class _Query:
 
     async def _check_query(self, pieces: list[Piece]) -> None:
         """Halt if the query is wrong whatever its values, as opposed to `LIMIT 'ten'`."""
-        source, sessions = self.source, session_class(self.source.connection)
+        source, sessions = self.source, session_class(self.database)
         neutral = [each if each.trusted else Piece("1", 1) for each in pieces]
         try:
-            async with sessions.opened(source.connection, read_only=True) as session:
+            async with sessions.opened(self.database, read_only=True) as session:
                 await session.prepare(Statement(source.statement(neutral), source.dialect))
         except Outage as error:
             if not (blame := sessions.blame(error)):

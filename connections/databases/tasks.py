@@ -1,5 +1,6 @@
 """What the Query and Queries tasks of every database do."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -13,18 +14,14 @@ from ...engine.runs.contracts import Outputs, Task
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
 from .keys import QueryKeys
-from .script import Script, Statement, only_reads
+from .script import Script, Statement
 from .session import Session
 
 
 class SqlTask(Task, QueryKeys):
     @property
     def repeatable(self) -> bool:
-        return self._only_reads
-
-    @property
-    def _only_reads(self) -> bool:
-        return not self.after_sql and only_reads(self.sql, self.dialect)
+        return self.only_reads
 
     async def run(self, job: Job) -> Outputs:
         scripts = await self.scripts(job)
@@ -40,8 +37,8 @@ class SqlTask(Task, QueryKeys):
             scripts.append(Script(as_pasted(pieces, self.has_kestra_name), self.parameters))
         return scripts
 
-    async def outputs(self, job: Job, session: Session, scripts: list[Script]) -> Outputs:
-        raise NotImplementedError
+    @abstractmethod
+    async def outputs(self, job: Job, session: Session, scripts: list[Script]) -> Outputs: ...
 
     async def takes_over(self, job: Job, session: Session, statement: Statement) -> bool:
         """A database runs here the statements that need more than `execute`."""
@@ -57,7 +54,7 @@ class SqlTask(Task, QueryKeys):
         statements, last = [await session.statements(script) for script in scripts]
         if single and len(statements) != 1:
             raise Failure(f"sql: expected one statement, got {len(statements)}; {self._several}")
-        if await in_thread(lambda: self._only_reads):
+        if await in_thread(lambda: self.only_reads):
             await session.forbid_writes()  # a view could still call a function that writes
         if transaction:
             await session.begin()

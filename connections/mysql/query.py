@@ -32,8 +32,9 @@ class MySqlKeys(QueryKeys):
     @cached_property
     def server(self) -> Server:
         """Once the expressions are rendered."""
-        zone = self.time_zone_id or self.server_keys.get("server_timezone")
-        return Server.model_construct(**self.server_keys | {"server_timezone": zone})
+        keys: dict[str, Any] = dict(self.server_keys)
+        keys["server_timezone"] = self.time_zone_id or keys.get("server_timezone")
+        return Server.model_construct(**keys)
 
     def session(self) -> AbstractAsyncContextManager[Session]:
         from .session import JdbcSession

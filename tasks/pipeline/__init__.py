@@ -106,7 +106,7 @@ class Pipeline(Task):
     ) -> Plan:
         """`rendered` is what a run made of the expressions. The source is not read."""
         _, *stages = complete(self.stages, replace(loading, defaults=flow.plugin_defaults))
-        filled = (fill(each, variables, earlier=dict(rendered)) for each in stages)
+        filled = (fill(each, variables, loading, earlier=dict(rendered)) for each in stages)
         built = [build("stage", each, as_rendered(loading)) for each in filled]
         source = build("stage", {"type": "file", "path": ""}, None)
         return self.plan(flow.name, [source, *built])

@@ -89,7 +89,7 @@ async def _plan(task: Pipeline, job: Job, loading: Loading) -> Plan:
     rendered = dict(job.record.memo["rendered"])
 
     def make() -> Plan:
-        filled = (fill(each, variables, job.executor.files, rendered) for each in stages)
+        filled = (fill(each, variables, loading, job.executor.files, rendered) for each in stages)
         first, *rest = (build("stage", each, as_rendered(loading)) for each in filled)
         return task.plan(job.run.flow, [_scoped(first, stages[0], job), *rest])
 

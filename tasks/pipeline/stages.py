@@ -10,12 +10,14 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from ...config.connection import SCHEMES
 from ...config.document import Location
 from ...config.errors import Failure
 from ...config.expressions import ExpressionError, Piece, Rendered, is_template, template
 from ...config.expressions.path import to_path
 from ...config.expressions.pieces import joined, only_scalars
 from ...config.expressions.sql import to_duckdb, to_sql
+from ...config.expressions.sql_tokens import DIALECTS, MYSQL, Dialect
 from ...config.inputs import FILE_SCHEME
 from ...config.model import UNSET_SECRET, Loading, explain_error, refuse, templates_in
 from ...config.plugins import Plugin, build, stage_model, with_defaults
@@ -98,9 +100,24 @@ def _is_lookup(at: Location) -> bool:
     return "lookups" in at[-3:-1]
 
 
+def _is_lookups_query(at: Location) -> bool:
+    return at[-1] == "query" and _is_lookup(at) and at[-2] != "lookups"
+
+
+def _dialect(stage: Stage, at: Location, render: Render, named: Mapping[str, Any]) -> Dialect:
+    """Of the connection beside a lookup's query. One that is wrong is refused later."""
+    lookup: Any = stage
+    for step in at[:-1]:
+        lookup = lookup[step]
+    given = _each(lookup.get("connection"), render, (*at[:-1], "connection"))
+    if isinstance(given, str) and given in named:
+        return DIALECTS.get(getattr(named[given], "kind", ""), MYSQL)
+    url = given.get("url") if isinstance(given, dict) else given
+    scheme = str(url).partition(":")[0].strip().lower()
+    return DIALECTS.get(SCHEMES.get(scheme, scheme), MYSQL)
+
+
 def _put_together(at: Location, pieces: list[Piece]) -> str:
-    if at[-1] == "query" and _is_lookup(at) and at[-2] != "lookups":
-        return to_sql(pieces, names=False)
     if at[-1] == "path" or at[-2:-1] == ("lookups",):
         return _to_path_or_url(only_scalars(pieces))
     if at[-1] in ("query", "when", "check"):
@@ -113,6 +130,7 @@ def _put_together(at: Location, pieces: list[Piece]) -> str:
 def fill(
     stage: Stage,
     variables: Mapping[str, Any],
+    loading: Loading,
     files: Files | None = None,
     earlier: MutableMapping[str, str] | None = None,
 ) -> Stage:
@@ -126,6 +144,9 @@ def fill(
             pieces = template(source).pieces(variables)
             if files and _is_lookup(at) and joined(pieces).startswith(FILE_SCHEME):
                 text = str(files.find(joined(pieces)))
+            elif _is_lookups_query(at):
+                dialect = _dialect(stage, at, render, loading.connections)
+                text = to_sql(pieces, names=False, dialect=dialect)
             else:
                 text = _put_together(at, pieces)
         except ExpressionError as error:

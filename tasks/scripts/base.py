@@ -14,13 +14,13 @@ from ...config.expressions.pieces import literal
 from ...config.expressions.shell import to_shell
 from ...config.model import Model, Printed, Refusal, Texts
 from ...connections.processes import minimal_environment
+from ...connections.workspace.files import WithFiles, keep, keep_matching
+from ...connections.workspace.folders import WORK, area_of, make_durable, names_in, remove, renew
+from ...connections.workspace.rendering import PATHS, Renderer, about
 from ...engine.runs.contracts import Outputs
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
 from . import environments
-from .files import WithFiles, keep, keep_matching
-from .folders import WORK, area_of, make_durable, names_in, remove, renew
-from .rendering import PATHS, Renderer, about
 from .report import Report
 
 PROCESS = "io.kestra.plugin.core.runner.Process"

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from ...config.errors import Failure
+from ...connections.workspace.files import WithFiles, keep_matching
+from ...connections.workspace.folders import WORK, area_of, make_durable, remove, renew
+from ...connections.workspace.rendering import Renderer
 from ...engine.runs.contracts import Branch, Group, Outputs, Tasks
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
-from .files import WithFiles, keep_matching
-from .folders import WORK, area_of, make_durable, remove, renew
-from .rendering import Renderer
 
 
 class WorkingDirectory(Group, WithFiles):

@@ -22,9 +22,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ...connections.processes import minimal_environment
+from ...connections.workspace.folders import make_durable, remove, renew
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
-from .folders import make_durable, remove, renew
 from .report import Report
 
 VERSION = sysconfig.get_python_version()

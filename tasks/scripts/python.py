@@ -11,12 +11,12 @@ from pydantic import Field, field_validator
 from ...config.expressions import Piece, is_template
 from ...config.expressions.pieces import literal
 from ...config.expressions.python import to_python
+from ...connections.workspace.folders import area_of, put
+from ...connections.workspace.rendering import Renderer, about
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
 from .base import CommandsTask, ScriptTask
 from .environments import VERSION, Base, base_with
-from .folders import area_of, put
-from .rendering import Renderer, about
 
 
 class PythonTask(ScriptTask):

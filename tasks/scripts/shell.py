@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import Field
 
 from ...config.expressions import Piece
+from ...connections.workspace.rendering import Renderer, about
 from .base import CommandsTask, ScriptTask
-from .rendering import Renderer, about
 
 
 class ShellCommands(CommandsTask):
