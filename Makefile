@@ -8,7 +8,7 @@ PACKAGE := __init__.py __main__.py config state engine formats connections pyflo
 .PHONY: test lint format demo bench reference vendor servers servers-stop
 
 test: lint servers
-	$(PYTHON) tools/chromium.py
+	$(PYTHON) tools/on_demand.py
 	$(BIN)/pytest -n 3 --dist worksteal $(if $(SAMPLES),,-m "not outside") $(ARGS)
 
 lint: .venv/.dev

@@ -1,4 +1,4 @@
-"""Debian's Chromium, for the console's tests. `make test` runs this first."""
+"""Debian's Chromium, for the console's tests."""
 
 import shutil
 from pathlib import Path
@@ -37,7 +37,3 @@ def launch_options() -> dict[str, Any]:
     )
     program = PREFIX / "usr/lib/chromium/chromium"
     return {"executable_path": program, "args": QUIET, "env": environment}
-
-
-if __name__ == "__main__":
-    install()

@@ -31,6 +31,8 @@ NOTED_TYPES = {"no values yet": types.NULL, "UTC": types.TIMESTAMPTZ}
 DECIMAL_DIGITS = (20, 35)
 """Before the point. Generous steps, as each one copies the table."""
 MAX_SCALE = 30
+FINER = r".*\.\d{6}0*[1-9].*"
+"""Than the microseconds that the databases keep."""
 
 
 class Inferred(NamedTuple):
@@ -77,6 +79,8 @@ def infer(column: Column) -> Inferred:
         return Inferred(types.BOOLEAN)
     if kind in ("text", "untyped") and _all_dates(values):
         return Inferred(types.DATE)
+    if kind in ("time", "timestamp", "timestamptz") and cells.matches(values, FINER).true_count:
+        return Inferred(types.TEXT)
     return Inferred(types.TEXT if kind in ("text", "untyped", "json") else ColumnType(kind))
 
 
