@@ -1,0 +1,1 @@
+"""What each command prints. The work is done by the operations in `api/`."""
