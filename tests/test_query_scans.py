@@ -5,6 +5,7 @@ import json
 import random
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 
 import duckdb
 import pyarrow as pa
@@ -216,11 +217,15 @@ def delete_before(kafka, topic, offset):
     kafka.admin(lambda admin: admin.delete_records(doomed))
 
 
-def test_a_time_is_found_beyond_a_segment_whose_newest_record_was_deleted(kafka):
+def test_a_time_is_found_beyond_a_segment_whose_newest_record_was_deleted(kafka, project):
     topic = timed_topic(kafka, [100, 0, 0, 5000, 6000], **{"segment.ms": "1000"})
     delete_before(kafka, topic, 1)
     sql = f"select n from {topic} where _time >= make_timestamp({(START + 50) * 1000})"
     assert ask(sql, options(kafka)).rows == [(3,), (4,)]
+    start = datetime.fromtimestamp((START + 50) / 1000, UTC).isoformat()
+    project.flow({"type": "csv", "path": "out.csv"}, triggers=[kafka.trigger(topic, start=start)])
+    project.run()
+    assert (project.root / "out.csv").read_text().split() == ["n", "3", "4"]
 
 
 def test_an_undecodable_record_fails_the_query_unless_it_is_skipped_or_not_needed(kafka):

@@ -3,10 +3,11 @@
 from debezium import Debezium
 
 import chromium
+from brokers import Kafka
 from kdc import Kdc
 from registries import Apicurio
 
 if __name__ == "__main__":
     chromium.install()
-    for kind in (Apicurio, Debezium, Kdc):
-        kind(kind.__name__.lower()).install()
+    for server in (Apicurio("apicurio"), Debezium("debezium", Kafka("kafka"), {}), Kdc("kdc")):
+        server.install()

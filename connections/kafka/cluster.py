@@ -10,7 +10,6 @@ from base64 import urlsafe_b64encode
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from aiokafka import errors
@@ -224,13 +223,6 @@ class Cluster:
                     self.check(error, Partition(topic, number), "Describe")
                     found[Partition(topic, number)] = offset
         return found
-
-    async def offsets_since(
-        self, partitions: Collection[Partition], time: datetime
-    ) -> dict[Partition, int]:
-        ends = await self.offsets(partitions, LATEST)
-        found = await self.offsets(partitions, max(0, round(time.timestamp() * 1000)))
-        return {each: ends[each] if found[each] < 0 else found[each] for each in partitions}
 
     async def fetch(
         self, leader: int, offsets: Mapping[Partition, int], each_bytes: int, committed: bool = True

@@ -12,8 +12,8 @@ from aiokafka import errors
 
 from ...config.errors import Failure, Outage
 from ..kafka.cluster import EARLIEST, LATEST, Cluster, Fetched, MissingTopic, Partition, Refusal
+from ..kafka.moments import reaching
 from ..kafka.records import end_of
-from .newest import newest_times
 from .selection import Selection, Span, merged
 
 T = TypeVar("T")
@@ -68,15 +68,8 @@ class Snapshot:
     async def _since(self, milliseconds: int) -> Mapping[Partition, Span]:
         if not milliseconds:
             return self.offsets
-        found = await self.cluster.offsets(self.offsets, milliseconds, committed=False)
-        # A broker looks in one segment only. It finds nothing if the record that it expected there
-        # was deleted or compacted away, so that answer alone does not rule a partition out.
-        newest = await newest_times(self.cluster, [each for each in found if found[each] < 0])
-        return {
-            partition: span & Span(found[partition])
-            for partition, span in self.offsets.items()
-            if newest.get(partition, milliseconds) >= milliseconds
-        }
+        found = await reaching(self.cluster, self.offsets, milliseconds)
+        return {partition: self.offsets[partition] & Span(at) for partition, at in found.items()}
 
     async def read(self, plan: Plan, in_order: bool) -> AsyncGenerator[Piece, None]:
         """Unless `in_order`, partitions take turns, to get the oldest before retention does."""

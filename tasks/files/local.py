@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import IO
 
 from ...config.errors import Failure
+from ...connections import file_reach
 from ...connections.remote import Entry, Replaced
 from ...engine.threads import in_thread, iterate_in_thread
 from ...formats.files import printable_name
 from ...state.files import sync_path
-
-STATE = ".headrace"
 
 
 class Local:
@@ -27,14 +26,7 @@ class Local:
         pass
 
     def _objection(self, key: str) -> str | None:
-        """Both a link and what it leads to must be in reach."""
-        folder, name = os.path.split(key)
-        for path in map(Path, {os.path.realpath(key), _in_real_folder(folder, name)}):
-            if STATE in path.parts or path.is_relative_to(self._state):
-                return "it is part of Headrace's own state"
-            if not any(map(path.is_relative_to, self._allowed)):
-                return "it is outside the project, and outside allowedPaths in headrace.yaml"
-        return None
+        return file_reach.objection(key, self._allowed, self._state)
 
     def _path(self, key: str) -> Path:
         if objection := self._objection(key):
@@ -98,10 +90,6 @@ class Local:
         if _stat(entry.key) != entry:
             raise Replaced
         return path
-
-
-def _in_real_folder(folder: str, name: str) -> str:
-    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
 
 
 def _stat(key: str) -> Entry | None:

@@ -14,6 +14,7 @@ from typing import Any
 from ...config.errors import Failure, Outage
 from ...connections.kafka.cluster import EARLIEST, FETCH_BYTES, LATEST, Cluster, Fetched, Partition
 from ...connections.kafka.deserializing import Deserializing, Read
+from ...connections.kafka.moments import offsets_since
 from ...connections.kafka.properties import RESET
 from ...connections.kafka.records import unpack
 from ...engine.runs.effects import effect_key, taking_turns
@@ -93,7 +94,7 @@ async def _starts(task: Consume, job: Job, cluster: Cluster, reached: Offsets) -
     is_new_group = task.group_id and reached.keys().isdisjoint(partitions)
     starts = oldest
     if task.since:
-        starts = await cluster.offsets_since(partitions, task.since)
+        starts = await offsets_since(cluster, partitions, task.since)
     elif is_new_group and task.properties.get(RESET, default) == "latest":
         starts = await cluster.offsets(partitions, LATEST)
         job.log(f"the group '{task.group_id}' is new, so it starts at the end; see {RESET}")

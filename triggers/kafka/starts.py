@@ -8,6 +8,7 @@ from datetime import datetime
 
 from ...config.errors import Halt, Outage
 from ...connections.kafka.cluster import EARLIEST, LATEST, Cluster, Partition, Topic
+from ...connections.kafka.moments import offsets_since
 from ...engine.contracts import Context, Feed
 from ...engine.messages import Position
 from . import GroupStart, KafkaTrigger, Start
@@ -38,7 +39,7 @@ async def resolve(
     if isinstance(start, int):
         return dict.fromkeys(partitions, start)
     if isinstance(start, datetime):
-        return await cluster.offsets_since(partitions, start)
+        return await offsets_since(cluster, partitions, start)
     edges = await cluster.offsets(partitions, LATEST if start == "latest" else EARLIEST)
     if not isinstance(start, GroupStart) or not partitions:
         return edges
