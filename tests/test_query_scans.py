@@ -225,7 +225,7 @@ def test_a_time_is_found_beyond_a_segment_whose_newest_record_was_deleted(kafka,
     start = datetime.fromtimestamp((START + 50) / 1000, UTC).isoformat()
     project.flow({"type": "csv", "path": "out.csv"}, triggers=[kafka.trigger(topic, start=start)])
     project.run()
-    assert (project.root / "out.csv").read_text().split() == ["n", "3", "4"]
+    assert (project.root / "out.csv").read_text().split() == ["n,other", "3,0", "4,0"]
 
 
 def test_an_undecodable_record_fails_the_query_unless_it_is_skipped_or_not_needed(kafka):
