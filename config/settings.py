@@ -36,7 +36,7 @@ class Settings(Model):
     connections: dict[str, UrlOrConnection] = {}
     """Connections by name, for flows to refer to."""
     allowed_paths: list[ProjectPath] = []
-    """Folders outside the project that the file tasks may read and write."""
+    """Folders outside the project that file tasks and SQL may read and write."""
     users: dict[Name, User] = {}
     """Tokens by name, beside `HEADRACE_TOKEN` and `HEADRACE_READ_TOKEN`."""
     tls: ServerTls | None = None

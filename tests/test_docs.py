@@ -20,6 +20,7 @@ CONNECTIONS = {
     "partner": "sftp://user:password@127.0.0.1",
     "lake": {"url": "s3://lake", "credentials": "anonymous"},
     "events": "kafka://127.0.0.1:9092",
+    "warehouse": "postgres://user@127.0.0.1/warehouse",
     "shop": "mysql://user@127.0.0.1/shop",
 }
 

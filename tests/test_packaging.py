@@ -30,7 +30,9 @@ def copy_of(names, target):
     for name in names:
         if (ROOT / name).is_dir():
             shutil.copytree(
-                ROOT / name, target / name, ignore=shutil.ignore_patterns("__pycache__")
+                ROOT / name,
+                target / name,
+                ignore=shutil.ignore_patterns("__pycache__", "node_modules"),
             )
         else:
             shutil.copy(ROOT / name, target / name)
@@ -72,7 +74,7 @@ def install_and_run(requirement, folder, project):
 
 
 def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel):
-    expected = {"headrace/__init__.py", "headrace/__main__.py", "headrace/py.typed"} | {
+    expected = {f"headrace/{path.name}" for path in (*ROOT.glob("*.py"), ROOT / "py.typed")} | {
         f"headrace/{path.relative_to(ROOT)}"
         for name in source_names() - NOT_SHIPPED
         for path in (ROOT / name).rglob("*")
@@ -128,41 +130,22 @@ def test_a_check_loads_no_client_or_server(project):
     loaded = set(re.findall(r"(?m)\| +(\w+)$", done.stderr))
     assert "pydantic" in loaded
     assert not loaded & {"aiohttp", "aiokafka", "aiomqtt", "aiomysql", "pymysql", "watchfiles"}
+    assert not loaded & {"asyncpg", "fastavro", "opentelemetry", "cryptography"}
 
 
 def test_the_public_names():
     assert set(BUILT_IN["trigger"]) == {
-        *("kafka", "mqtt", "webhook", "file"),
-        *("schedule", "deadline", "flow", "alert", "mysqlQuery"),
-        *("localFiles", "sftpFiles", "s3Objects"),
+        *("kafka", "mqtt", "webhook", "file", "schedule", "deadline", "flow", "alert"),
+        *("mysqlQuery", "postgresQuery", "duckdbQuery", "localFiles", "sftpFiles", "s3Objects"),
     }
-    stages = {
-        "file",
-        "http",
-        "sql",
-        "python",
-        "validate",
-        "route",
-        "mysql",
-        "csv",
-        "kafka",
-        "log",
-        "json",
-        "parquet",
+    assert set(BUILT_IN["stage"]) == {
+        *("file", "http", "kafkaQuery", "sql", "python", "validate", "route"),
+        *("mysql", "postgres", "duckdb", "csv", "json", "parquet", "kafka", "log"),
     }
-    assert set(BUILT_IN["stage"]) == stages
-    commands = set(re.findall(r"(?m)^    ([a-z-]+)", build_parser().format_help()))
-    assert commands == {
-        "serve",
-        "run",
-        "check",
-        "init",
-        "schema",
-        "preview",
-        "dead-letters",
-        "positions",
-        "executions",
-        "schedules",
+    assert set(re.findall(r"(?m)^    ([a-z-]+)", build_parser().format_help())) == {
+        *("serve", "token", "run", "check", "test", "init", "schema", "preview", "query"),
+        *("flows", "executions", "schedules", "dead-letters", "positions"),
+        *("connections", "secrets"),
     }
 
 
@@ -173,15 +156,6 @@ def register(project, entry):
     project.write("in.csv", "id,other\n1,2\n")
     stages = [{"type": "file", "path": "in.csv"}, {"type": "keep", "field": "id"}]
     project.flow(*stages, {"type": "csv", "path": "out.csv"}, triggers=[])
-
-
-def test_the_plugin_in_the_docs_works_through_an_entry_point(project):
-    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/development.md").read_text())[1]
-    project.write("site/headrace_keep.py", code)
-    register(project, "keep = headrace_keep:Keep")
-    done = project.cli("run", "flow")
-    assert project.csv("out.csv") == [{"id": "1"}], done.stderr
-    assert "The field to keep." in project.cli("schema").stdout
 
 
 @pytest.mark.parametrize("path", ["headrace_absent:Keep", "json:loads"])

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import stat
 from pathlib import Path
 
 from programs import SetupError, run, unpack_debian
@@ -110,10 +111,18 @@ class Postgres(Server):
     def environment(self) -> dict[str, str]:
         return with_libraries(self.prefix)
 
+    @property
+    def _is_open_to_others(self) -> bool:
+        return all(
+            each.stat().st_mode & stat.S_IXOTH for each in (self.prefix, *self.prefix.parents)
+        )
+
     def program(self, name: str) -> list[str | Path]:
         path = max(self.prefix.glob(f"usr/lib/postgresql/*/bin/{name}"))
         if os.geteuid():
             return [path]
+        if not self._is_open_to_others:  # it then looks like nobody, and keeps root's files
+            return ["unshare", "--user", f"--map-user={NOBODY}", f"--map-group={NOBODY}", path]
         return ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", path]
 
     def initialize(self) -> None:
@@ -122,7 +131,7 @@ class Postgres(Server):
         # initdb looks its user up, and a container's may be in no list.
         user = os.geteuid() or NOBODY
         (self.folder / "passwd").write_text(f"postgres:x:{user}:{user}::/:/bin/sh\n")
-        if os.geteuid() == 0:
+        if os.geteuid() == 0 and self._is_open_to_others:
             for path in [self.folder, *self.folder.iterdir()]:
                 os.chown(path, NOBODY, NOBODY)
         run(["env", f"LD_LIBRARY_PATH={self.environment()['LD_LIBRARY_PATH']}",
