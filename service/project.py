@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,13 @@ class Project:
         self._loading = Loading(self.root, self.settings.connections, unset_secrets)
         self._outlines: dict[Path, tuple[object, Outline | None]] = {}
         """Every flow that starts asks about all the others."""
+
+    def lenient(self, unset_secrets: set[str] | None = None) -> "Project":
+        """The same, for reading flows that are not to run: an unset secret is only noted."""
+        other = copy(self)
+        noted = set() if unset_secrets is None else unset_secrets
+        other._loading = replace(self._loading, unset_secrets=noted)
+        return other
 
     def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)

@@ -2,6 +2,19 @@
 
 import time
 from sqlite3 import Connection
+from typing import NamedTuple
+
+
+class Revision(NamedTuple):
+    number: int
+    file: str
+    source: str
+    created: float
+
+
+def get(database: Connection, flow: str, number: int) -> Revision | None:
+    query = "SELECT number, file, source, created FROM revisions WHERE flow = ? AND number = ?"
+    return next((Revision(*row) for row in database.execute(query, (flow, number))), None)
 
 
 def register(database: Connection, flow: str, file: str, source: str) -> int:
