@@ -23,6 +23,12 @@ def forget(flow: str) -> None:
         gauge.remove_by_labels({"flow": flow})
 
 
+def forget_triggers(flow: str) -> None:
+    """Stop reporting on the triggers of a flow that is paused, as they no longer look."""
+    for gauge in (LAG, LAST_POLL, HELD_FILES):
+        gauge.remove_by_labels({"flow": flow})
+
+
 def _counter(name: str, meaning: str, *labels: str) -> Counter:
     return Counter(name, meaning, ("flow", *labels), namespace="headrace", registry=REGISTRY)
 
@@ -51,6 +57,7 @@ RUNS = _counter("runs", "Runs that have ended, by their last state.", "state")
 TASK_RUNS = _counter("task_runs", "Tasks that have ended, by their last state.", "task", "state")
 
 UP = _gauge("flow_up", "1 while the flow runs with nothing degraded.")
+PAUSED = _gauge("flow_paused", "1 while someone has paused the flow.")
 LAG = _gauge("lag", "Kafka offsets, inbox events or files that are not committed yet.", "trigger")
 LAST_POLL = _gauge(
     "last_poll_timestamp_seconds", "When the trigger last looked for input.", "trigger"

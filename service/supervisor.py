@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from sqlite3 import Connection
 
-from ..config.errors import HeadraceError, Outage
+from ..config.errors import Halt, HeadraceError, Outage
 from ..config.inputs import default_inputs
 from ..config.secrets import redact
 from ..config.settings import SETTINGS_FILE
@@ -22,7 +23,7 @@ from ..engine.runs.listener import listen
 from ..engine.runs.starter import Starter
 from ..engine.status import Status
 from ..engine.threads import in_thread
-from ..state import notices, schedules
+from ..state import notices, paused, schedules
 from ..state.inbox import Inbox, waiting_by_flow
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
@@ -35,6 +36,8 @@ RELOAD_SECONDS = 0.5
 RESTART_SECONDS = 3
 CANCEL_SECONDS = 5
 """How long a flow that did not drain has to close its connections."""
+SETTLE_SECONDS = 5
+"""How long a change waits for the earlier version of a flow to commit what it has read."""
 RUNNER = "runner"
 NAMES = "names"
 JOURNAL = "journal"
@@ -47,6 +50,8 @@ class Running:
     plan: Loaded
     status: Status
     stopping: asyncio.Event
+    resting: bool = False
+    """It is paused or held: it stores what is pushed to it, and reads nothing."""
     task: asyncio.Task[None] | None = None
     endpoint: Endpoint | None = None
 
@@ -59,8 +64,17 @@ class Supervisor:
         self.flows: dict[str, Running] = {}
         self.errors: dict[str, str] = {}
         """By file: why its latest edit is not running."""
+        self.paused: dict[str, float] = {}
+        """By flow: since when."""
+        self.files: dict[str, Path] = {}
+        """Of each valid flow, by name."""
         self._reporter = Reporter(store)
         self._plans: dict[Path, Loaded] = {}
+        self._named: dict[str, Loaded] = {}
+        self._changing = asyncio.Lock()
+        self._holders: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._held: set[str] = set()
+        self._draining = False
         self._versions: dict[Path, object] = {}
         self._inboxes: dict[str, dict[str, Inbox]] = {}
         self._ending: dict[str, asyncio.Task[None]] = {}
@@ -76,6 +90,8 @@ class Supervisor:
         while True:
             await asyncio.sleep(RELOAD_SECONDS)
             self._check_journal()
+            with suppress(HeadraceError):  # each flow reports trouble with the state itself
+                await self._follow_pauses()
             before = seen
             with suppress(OSError):  # a folder went away as we looked into it
                 seen = await in_thread(self._look)
@@ -90,28 +106,92 @@ class Supervisor:
                 versions[path] = self.project.version_of(path)
         return versions
 
-    async def reload(self) -> None:
-        await in_thread(self._load_changes)
-        await self._register()
-        wanted = {plan.flow.name: plan for plan in self._plans.values() if not plan.flow.disabled}
+    async def reload(self, *saved: Path) -> None:
+        """Take up the edits to all files, or only to those just written or removed.
+
+        Afterwards, `errors` and `plan_of` tell how that went.
+        """
+        async with self._changing:
+            with suppress(HeadraceError):  # each flow reports trouble with the state itself
+                self.paused = await self._store.read(paused.flows)
+            await in_thread(self._load_changes, saved)
+            await self._register()
+            self.files = {plan.flow.name: path for path, plan in self._plans.items()}
+            self._named = {plan.flow.name: plan for plan in self._plans.values()}
+            ending = self._arrange()
+            with suppress(HeadraceError):
+                await self._store.write(self._retire_triggers)
+                await self._warn_of_stranded_events()
+        if saved and ending:
+            await asyncio.wait(ending, timeout=SETTLE_SECONDS)
+
+    async def apply_pause(self, name: str) -> None:
+        """Act now on a pause that has been stored or removed."""
+        await self._follow_pauses()
+        if name in self.paused and (ending := self._ending.get(name)):
+            await asyncio.wait([ending], timeout=SETTLE_SECONDS)
+
+    async def _follow_pauses(self) -> None:
+        async with self._changing:
+            if (found := await self._store.read(paused.flows)) != self.paused:
+                self.paused = found
+                self._arrange()
+
+    @asynccontextmanager
+    async def holding(self, name: str) -> AsyncIterator[None]:
+        """Inside, the flow has committed what it had read, and reads nothing more, whatever is
+        edited or unpaused. This process has its lock, and its webhook goes on storing. Runs of
+        tasks go on. Those who hold one flow take turns."""
+        async with self._holders[name]:
+            self._held.add(name)
+            try:
+                self._arrange()
+                if ending := self._ending.get(name):
+                    seconds = self.project.settings.drain_timeout + CANCEL_SECONDS
+                    if (await asyncio.wait([ending], timeout=seconds))[1]:
+                        raise Halt(f"the flow '{name}' does not stop; see the service's log")
+                if not self._store.lock(name):
+                    raise Halt(f"another process in this project is running the flow '{name}'")
+                yield
+            finally:
+                self._held.remove(name)
+                self._arrange()
+                if running := self.flows.get(name):
+                    if not running.plan.triggers:
+                        self._unlock(name)
+                elif not self.is_stopping(name):
+                    self._release(name)
+
+    def is_stopping(self, name: str) -> bool:
+        """An earlier version of the flow is still committing what it has read."""
+        return name in self._ending and not self._ending[name].done()
+
+    def _arrange(self) -> list[asyncio.Task[None]]:
+        """Have each flow run as it now should. It gives the ends of those that are replaced."""
+        if self._draining:
+            return []
+        wanted = {name: plan for name, plan in self._named.items() if not plan.flow.disabled}
+        resting, ending = self._held.union(self.paused), []
         for name, running in list(self.flows.items()):
-            if wanted.get(name) is not running.plan:
+            if wanted.get(name) is not running.plan or running.resting != (name in resting):
                 del self.flows[name]
-                self._end(running)
+                ending.append(self._end(running))
         for name, plan in wanted.items():
             if name not in self.flows:
-                self._start(plan)
+                self._start(plan, name in resting)
+            metrics.PAUSED.labels(name).set(name in self.paused)
         self._check_names()
-        with suppress(HeadraceError):  # each flow reports trouble with the state itself
-            await self._store.write(self._retire_triggers)
-            for (flow, queue), count in (await waiting_by_flow(self._store)).items():
-                if flow not in wanted or not _reads(wanted[flow], queue):
-                    why = "has no pipeline to take them" if flow in wanted else "is not running"
-                    log.warning("%d events wait in the inbox of '%s', which %s", count, flow, why)
+        return ending
+
+    async def _warn_of_stranded_events(self) -> None:
+        for (flow, queue), count in (await waiting_by_flow(self._store)).items():
+            if not (running := self.flows.get(flow)) or not _reads(running.plan, queue):
+                why = "has no pipeline to take them" if running else "is not running"
+                log.warning("%d events wait in the inbox of '%s', which %s", count, flow, why)
 
     def _check_names(self) -> None:
         for running in self.flows.values():
-            problems = unknown_names(running.plan, self._plans.values())
+            problems = unknown_names(running.plan, self._named.values())
             running.status.assess(NAMES, problems[0][1] if problems else None)
 
     def _check_journal(self) -> None:
@@ -138,19 +218,22 @@ class Supervisor:
                 self.executor.take(graph.flow.name)
 
     def plan_of(self, name: str) -> Loaded | None:
-        return next((each for each in self._plans.values() if each.flow.name == name), None)
+        return self._named.get(name)
 
     def may_have_webhook(self, flow: str) -> bool:
         """Whether it has one, or could be in a file that has never been valid."""
-        for plan in self._plans.values():
-            if plan.flow.name == flow:
-                return any(each.takes_requests for each in plan.triggers)
-        loaded = {SETTINGS_FILE, *map(self.project.name_of, self._plans)}
+        if plan := self.plan_of(flow):
+            return any(each.takes_requests for each in plan.triggers)
+        loaded = {SETTINGS_FILE, *map(self.project.name_of, self.files.values())}
         return not loaded.issuperset(self.errors)
 
-    def _load_changes(self) -> None:
+    def _load_changes(self, saved: Collection[Path]) -> None:
         """It runs in a thread, so it replaces the collections that others read."""
         root, versions = self.project.root, self._look()
+        if saved:  # another file may be half written
+            versions = {path: at for path, at in self._versions.items() if path not in saved} | {
+                path: versions[path] for path in saved if path in versions
+            }
         settings = root / SETTINGS_FILE
         errors = {name: why for name, why in self.errors.items() if root / name in versions}
         # An invalid flow is tried again too: its fault may have been in another file.
@@ -168,7 +251,7 @@ class Supervisor:
                 plans[path] = plan
         self._plans, self._versions, self.errors = plans, versions, errors
 
-    def _start(self, plan: Loaded) -> None:
+    def _start(self, plan: Loaded, resting: bool) -> None:
         name, project = plan.flow.name, self.project
         inboxes = self._inboxes.setdefault(name, {})
         context = Context(
@@ -176,7 +259,7 @@ class Supervisor:
         )
         if isinstance(plan, Graph):
             context = replace(context, starter=Starter(self.executor, plan))
-        self.flows[name] = running = Running(plan, context.status, asyncio.Event())
+        self.flows[name] = running = Running(plan, context.status, asyncio.Event(), resting)
         with suppress(HeadraceError):  # the flow's own task tries again, and reports it
             self._take_charge(running, context)  # at once, so that a reload refuses no request
         running.task = asyncio.create_task(self._keep(running, context, self._ending.get(name)))
@@ -198,9 +281,14 @@ class Supervisor:
         name, status = context.flow.name, running.status
         if previous:
             await asyncio.wait([previous])
-        if not running.plan.triggers:
+        if running.resting:
+            metrics.forget_triggers(name)
+            if name in self.paused:
+                status.log.info("it is paused; go on with: headrace flows unpause %s", name)
+        elif not running.plan.triggers:
             status.log.info("it has no trigger; start it with: headrace run %s", name)
-            self._store.unlock(name)
+        if not running.plan.triggers:
+            self._unlock(name)
             return
         while not running.stopping.is_set():
             try:
@@ -222,6 +310,9 @@ class Supervisor:
         if not in_charge and any(each.exclusive for each in plan.triggers):
             raise Outage("another process in this project is running the flow")
         status.recover(RUNNER)
+        if running.resting:
+            await _rest(context, plan.triggers, running.stopping)
+            return
         status.log.info("started")
         if isinstance(plan, Graph):
             await listen(context, triggers, running.stopping)
@@ -232,9 +323,10 @@ class Supervisor:
         context = replace(context, variables={"inputs": default_inputs(plan.flow.inputs)})
         await Runner(plan, context, triggers, owners, running.stopping).run()
 
-    def _end(self, running: Running) -> None:
+    def _end(self, running: Running) -> asyncio.Task[None]:
         name = running.plan.flow.name
         self._ending[name] = asyncio.create_task(self._stop(running, self._ending.get(name)))
+        return self._ending[name]
 
     async def _stop(self, running: Running, previous: asyncio.Task[None] | None) -> None:
         assert running.task
@@ -246,19 +338,40 @@ class Supervisor:
         await asyncio.wait(filter(None, [running.task, previous]))
         with suppress(HeadraceError):
             await self._reporter.store_events([running.status])
-        log.info("stopped")
+        if not running.resting:
+            log.info("stopped")
         if name not in self.flows and self._ending[name] is asyncio.current_task():
+            self._release(name)
+
+    def _unlock(self, name: str) -> None:
+        if name not in self._held:
             self._store.unlock(name)
-            metrics.forget(name)
+
+    def _release(self, name: str) -> None:
+        """Of a flow that is gone or disabled."""
+        self._unlock(name)
+        metrics.forget(name)
 
     async def drain(self) -> bool:
         """Stop every flow. False if one is stuck in code that cannot be interrupted."""
+        self._draining = True
         for running in self.flows.values():
             self._end(running)
         seconds = self.project.settings.drain_timeout
         ending = [asyncio.create_task(self.executor.drain(seconds)), *self._ending.values()]
         _, stuck = await asyncio.wait(ending, timeout=seconds + CANCEL_SECONDS)
         return not stuck
+
+
+async def _rest(context: Context, triggers: Collection[Trigger], stopping: asyncio.Event) -> None:
+    """Keep the inboxes filling. A broker would drop what is pushed to a client that stays away."""
+    async with AsyncExitStack() as stack:
+        for trigger in triggers:
+            if trigger.takes_requests or trigger.queue_in(context.flow):
+                await stack.enter_async_context(trigger.open(context))
+        for inbox in context.inboxes.values():
+            inbox.arrived.set()  # so that what waits from before is reported as lag
+        await stopping.wait()
 
 
 def _reads(plan: Loaded, queue: str) -> bool:

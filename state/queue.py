@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from ..config.expressions import to_json
+from . import paused
 from .records import PASSED, Run, State
 from .runs import COLUMNS, Row, decode
 from .sealing import seal
@@ -54,6 +55,8 @@ def next_in_line(
     created_by: float,
 ) -> list[Row]:
     """The oldest queued runs: at most one of each lane. Those in `live` have just been started."""
+    if paused.since(database, flow) is not None:
+        return []
     waiting = (
         f"{UNFINISHED} AND flow = :flow AND state = 'QUEUED' "
         "AND number NOT IN (SELECT value FROM json_each(:live))"
