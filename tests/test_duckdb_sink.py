@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import resource
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -19,7 +20,7 @@ from headrace.sinks.duckdb.transaction import Transaction
 from headrace.testing.crashes import preload
 from headrace.testing.sinks import SinkConformance, Subject
 
-preload("headrace.sinks.duckdb.database", "pyarrow.dataset")
+preload("headrace.sinks.duckdb.database", "pandas")  # DuckDB imports it
 
 
 @pytest.fixture
@@ -352,3 +353,42 @@ def test_a_target_that_would_not_last_is_refused(project, duck, keys, message):
     project.flow(duck.sink() | keys)
     with pytest.raises(Invalid, match=message):
         project.run()
+
+
+def test_a_full_disk_is_an_outage_that_loses_nothing(project, duck):
+    project.flow(duck.sink(key="n"))
+    project.push({"n": 0, "text": "x"})
+    large = random.Random(5).randbytes(3 << 20).hex()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, limits[1]))
+    try:
+        with pytest.raises(Halt, match=r"gave up .* DuckDB at .* File too large"):
+            project.push({"n": 1, "text": large})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    project.push({"n": 2, "text": "y"})
+    assert duck.run("FROM t ORDER BY n") == [(0, "x"), (1, large), (2, "y")]
+    assert project.letters() == []
+
+
+def test_a_table_of_ones_own_follows_its_changes_and_the_order_of_events(project, duck):
+    duck.run("CREATE TABLE t (id INT PRIMARY KEY, ver INT, city TEXT NOT NULL, tel TEXT)")
+    project.flow(duck.sink(key="id", mode="patch", version="ver", deletes=True))
+    project.push(
+        {"id": 1, "ver": 1, "city": "Turku", "tel": "555"},
+        {"id": 1, "ver": 9, "tel": None},
+        {"id": 1, "ver": 8, "tel": "777"},
+        {"id": 2, "ver": 1, "tel": "no row to patch"},
+        {"id": 7, "ver": 5, "city": "Lund"},
+        Tombstone({"id": 7}),
+        {"id": 7, "ver": 1, "city": "Oslo"},
+        Tombstone({"id": 9}),
+        Tombstone(None),
+    )
+    duck.run("ALTER TABLE t ADD coupon TEXT")
+    project.push({"id": 7, "ver": 2, "coupon": "FALL"}, {"id": 7, "ver": 3, "tier": 1}, {"id": "x"})
+    assert duck.run("FROM t ORDER BY id") == [
+        (1, 9, "Turku", None, None),
+        (7, 2, "Oslo", None, "FALL"),
+    ]
+    assert dead(project).keys() == {3, 8, 10, 11}

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 from ...config.errors import HeadraceError
 from ...config.expressions.sql_tokens import Dialect
 from ...engine.contracts import BadData
-from ...engine.rows import Rows
 from ...engine.threads import in_thread
 from .script import Script, Statement
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from ...engine.rows import Rows
 
 SESSIONS = {
     "mysql": "mysql.session:Session",
@@ -36,7 +37,7 @@ class Part(NamedTuple):
 
     records: Any
     """It has a length, and can be sliced."""
-    to_rows: Callable[[Any], Rows]
+    to_rows: "Callable[[Any], Rows]"
     """Each value is the exact text of what the database holds."""
     to_table: "Callable[[Any], pa.Table]"
     """With native types, which depend on the columns' declarations and never on their values."""

@@ -13,12 +13,8 @@ from ...config.expressions.sql import split_statements, to_sql
 from ...config.expressions.sql_tokens import Dialect
 from ...config.model import refuse
 from ...engine.contracts import BadData, Block, Context, Fetcher, Source
-from ...engine.decoded import Decoded
-from ...engine.rows import NO_ROWS
 from ...engine.status import Status
 from ...engine.threads import in_thread
-from .cursor import Cursor
-from .reading import read_query
 from .script import Statement
 from .session import Database, session_class
 
@@ -79,6 +75,11 @@ class _Query:
     status: Status
 
     async def read(self, variables: Mapping[str, Any], cursor: str) -> AsyncGenerator[Block, None]:
+        from ...engine.decoded import Decoded
+        from ...engine.rows import NO_ROWS
+        from .cursor import Cursor
+        from .reading import read_query
+
         source, sessions = self.source, session_class(self.database)
         try:
             pieces = await in_thread(template(source.query).pieces, variables)

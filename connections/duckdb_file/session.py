@@ -90,7 +90,10 @@ class Session(session.Session):
             self._cursor.execute(parsed).fetchall()
             return
         relation = self._cursor.sql(parsed.query)
-        if relation is None or (kind == "PRAGMA" and relation.columns == ["Success"]):
+        if relation is None:
+            return
+        if kind in ("PRAGMA", "CALL") and relation.columns == ["Success"]:  # as from CHECKPOINT
+            relation.fetchall()
             return
         names, kinds = relation.columns, relation.types
         if exactly:
