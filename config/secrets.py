@@ -3,50 +3,130 @@
 import base64
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 
 SECRETS_FOLDER = Path("/run/secrets")
+STORED_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 # Masking "a" or "12" everywhere would garble messages, and show what the secret is.
 SHORTEST_MASKED = 4
 SHORTEST_MASKED_LINE = 8
 # Not a port, and not the word that our own messages use in their examples.
 URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,100}:)(?!password@|\d+[/?])\S{1,300}@")
 
+Source = Literal["variable", "file", "base64", "stored"]
+
 _known: set[str] = set()
+_on_trial: ContextVar[set[str]] = ContextVar("on_trial", default=_known)
+_store: Path | None = None
 found_secrets: dict[str, str] = {}
 """By name."""
+former_secrets: dict[str, str] = {}
+"""What they were before they changed, which a run may still hold. By the name, a / and a tag."""
+
+
+def store_of(root: Path) -> Path:
+    return root / ".headrace" / "secrets"
+
+
+def use_secrets_of(root: Path | None) -> None:
+    """Say which project's stored secrets this process reads."""
+    global _store
+    _store = root and store_of(root.absolute())
+
+
+def stored_versions() -> dict[str, object]:
+    """For each stored secret, something that changes when it does."""
+    versions: dict[str, object] = {}
+    with suppress(OSError):
+        for name in os.listdir(_store) if _store else ():
+            with suppress(OSError):
+                if file := _stored_file(name):
+                    status = file.stat()
+                    versions[name] = status.st_ctime_ns, status.st_ino
+    return versions
+
+
+def _stored_file(name: str) -> Path | None:
+    return _store / name if _store and re.fullmatch(STORED_NAME, name) else None
+
+
+def source_of(name: str) -> Source | None:
+    """The first that has it."""
+    if name in os.environ:
+        return "variable"
+    if os.path.isfile(SECRETS_FOLDER / name):
+        return "file"
+    if f"SECRET_{name}" in os.environ:
+        return "base64"
+    return "stored" if (file := _stored_file(name)) and os.path.isfile(file) else None
 
 
 def find_secret(name: str) -> str | None:
-    if name in os.environ:
-        value = os.environ[name]
-    elif os.path.isfile(file := SECRETS_FOLDER / name):
-        try:
-            value = file.read_text(encoding="utf-8").rstrip("\r\n")
-        except OSError as error:
-            raise ValueError(f"cannot read {file}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise ValueError(f"{file} must hold UTF-8 text") from None
-    elif f"SECRET_{name}" in os.environ:
-        try:
-            value = base64.b64decode(os.environ[f"SECRET_{name}"]).decode()
-        except ValueError:
-            raise ValueError(f"the variable SECRET_{name} must hold base64-encoded text") from None
-    else:
+    if (value := _value_of(name)) is None:
         return None
+    if (before := found_secrets.get(name, value)) != value:
+        former_secrets[f"{name}/{os.urandom(4).hex()}"] = before
     found_secrets[name] = value
-    return conceal(value)
+    return _conceal(value, _known)
+
+
+def _value_of(name: str) -> str | None:
+    match source_of(name):
+        case "variable":
+            return os.environ[name]
+        case "file":
+            return _read(SECRETS_FOLDER / name).replace("\r\n", "\n").rstrip("\r\n")
+        case "base64":
+            try:
+                return base64.b64decode(os.environ[f"SECRET_{name}"]).decode()
+            except ValueError:
+                raise ValueError(
+                    f"the variable SECRET_{name} must hold base64-encoded text"
+                ) from None
+        case "stored" if file := _stored_file(name):
+            return _read(file)
+    return None
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_bytes().decode()
+    except OSError as error:
+        raise ValueError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} must hold UTF-8 text") from None
 
 
 def conceal(value: str) -> str:
     """Have `redact` mask this value from now on."""
+    return _conceal(value, _on_trial.get())
+
+
+def _conceal(value: str, masked: set[str]) -> str:
     if len(value) >= SHORTEST_MASKED:
-        _known.update({value, quote(value, safe=""), repr(value)[1:-1]})
+        masked.update({value, quote(value, safe=""), repr(value)[1:-1]})
     # A private key that a script prints reaches the log one line at a time.
     lines = map(str.strip, value.splitlines())
-    _known.update(line for line in lines if len(line) >= SHORTEST_MASKED_LINE)
+    masked.update(line for line in lines if len(line) >= SHORTEST_MASKED_LINE)
     return value
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """What this task or thread conceals inside is masked only there.
+
+    Otherwise someone who tried `admin` as a password would garble every message from then on.
+    """
+    token = _on_trial.set(set())
+    try:
+        yield
+    finally:
+        _on_trial.reset(token)
 
 
 def presentable(text: str) -> str:
@@ -55,6 +135,6 @@ def presentable(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
+    for secret in sorted(_known | _on_trial.get(), key=len, reverse=True):
         text = text.replace(secret, "***")
     return URL_PASSWORD.sub(r"\1***@", text)

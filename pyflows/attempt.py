@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..config.errors import Failure
-from ..config.secrets import find_secret, found_secrets
+from ..config.secrets import find_secret, found_secrets, use_secrets_of
 from . import values
 from .parameters import exactly, typed, with_floats
 from .pending import Origin, Step, substituted
@@ -89,6 +89,7 @@ def _enter(order: Order) -> Context:
     verbose = order.log_level in ("TRACE", "DEBUG")
     logging.getLogger().setLevel(logging.DEBUG if verbose else logging.INFO)
     running.connections, running.state = order.connections, Path(order.state)
+    use_secrets_of(running.state.parent)
     running.context = Context(
         flow=order.flow,
         run_id=order.run_id,

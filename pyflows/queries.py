@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..config.errors import Invalid
 from ..config.naming import model_of
-from ..config.secrets import presentable
+from ..config.secrets import presentable, use_secrets_of
 from ..config.settings import load_settings
 from ..connections.answers.asking import ask, choose, left_out
 from ..connections.answers.encoding import Encoder
@@ -92,6 +92,8 @@ def _reach(project: Location | None) -> Reach:
     """A task has the connections that its run was started with."""
     if project is not None or running.context is None:
         root = Path(project or "").resolve()
+        if running.context is None:
+            use_secrets_of(root)
         return Reach(root, load_settings(root).connections, allowed_paths=None)
     connections = {
         name: model_of(keys).model_construct(**keys) for name, keys in running.connections.items()

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from ..config.errors import HeadraceError, Invalid
-from ..config.secrets import redact
+from ..config.secrets import redact, use_secrets_of
 from . import runtime
 from .arguments import Parser, add_common
 
@@ -60,6 +60,7 @@ def execute(words: Sequence[str] | None = None) -> int:
         parser.print_help(sys.stderr)
         return INVALID
     try:
+        use_secrets_of(arguments.project)
         _choose_server(arguments)
         status: int = arguments.handler(arguments)
         sys.stdout.flush()

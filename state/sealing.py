@@ -13,7 +13,7 @@ import msgspec
 
 from ..config.errors import Failure
 from ..config.expressions import as_text, from_json, missing_secret
-from ..config.secrets import find_secret, found_secrets
+from ..config.secrets import find_secret, former_secrets, found_secrets
 
 MASK = b"***"
 SHORTEST = 6
@@ -45,6 +45,10 @@ def _forms(secret: str) -> dict[str, bytes]:
     return forms
 
 
+def _secrets() -> tuple[tuple[str, str], ...]:
+    return *former_secrets.items(), *found_secrets.items()
+
+
 @lru_cache(maxsize=1)
 def _finder(secrets: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[bytes], dict[bytes, Form]]:
     # Of the forms that are spelled alike, the last one stays: the plain text.
@@ -60,13 +64,13 @@ def _finder(secrets: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[bytes], di
 
 
 def has_secret(document: bytes) -> bool:
-    return any(spelling in document for spelling in _finder(tuple(found_secrets.items()))[1])
+    return any(spelling in document for spelling in _finder(_secrets())[1])
 
 
 def seal(document: bytes) -> bytes:
     if not has_secret(document):
         return document
-    pattern, forms = _finder(tuple(found_secrets.items()))
+    pattern, forms = _finder(_secrets())
     masked, places, done = bytearray(), [], 0
     for text in TEXT.finditer(document):
         for found in pattern.finditer(document, text.start() + 1, text.end() - 1):
@@ -91,8 +95,11 @@ def unseal(stored: bytes, reveal: bool) -> bytes:
 
 
 def _spelling(name: str, form: str) -> bytes:
+    current, is_former, _ = name.partition("/")
+    if is_former and name not in former_secrets:
+        raise Failure(f"it holds an earlier value of the secret {current}; start a new run")
     try:
-        if (secret := find_secret(name)) is None:
+        if (secret := former_secrets[name] if is_former else find_secret(name)) is None:
             raise Failure(missing_secret(name))
         return _forms(secret)[form]
     except KeyError:

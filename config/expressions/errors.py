@@ -23,5 +23,6 @@ def quoted(source: str) -> str:
 def missing_secret(name: str) -> str:
     return (
         f"the secret {name} is not set: give it as the variable {name}, "
-        f"the file /run/secrets/{name}, or in base64 as SECRET_{name}"
+        f"the file /run/secrets/{name}, in base64 as SECRET_{name}, "
+        f"or with: headrace secrets set {name}"
     )
