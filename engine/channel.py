@@ -3,7 +3,10 @@
 import asyncio
 from collections import deque
 from contextlib import suppress
+from time import monotonic
 from typing import Generic, TypeVar
+
+from .meters import Stopwatch
 
 T = TypeVar("T")
 
@@ -17,13 +20,22 @@ class Channel(Generic[T]):
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.bytes = 0
-        self._items: deque[tuple[T, int]] = deque()
+        self.in_use = Stopwatch()
+        """It runs while there are bytes, which is while the consumer has work."""
+        self._items: deque[tuple[T, int, float]] = deque()
         self._changed = asyncio.Event()
+
+    @property
+    def waiting(self) -> float:
+        """For how many seconds the next item has waited to be taken."""
+        return monotonic() - self._items[0][2] if self._items else 0
 
     async def put(self, item: T, size: int) -> None:
         while self.bytes and self.bytes + size > self.capacity:
             await self._change()
-        self._items.append((item, size + 1))
+        if not self.bytes:
+            self.in_use.start()
+        self._items.append((item, size + 1, monotonic()))
         self.bytes += size + 1
         self._changed.set()
 
@@ -33,7 +45,7 @@ class Channel(Generic[T]):
         items: list[T] = []
         taken = 0
         while self._items and (not items or taken + self._items[0][1] <= max_bytes):
-            item, size = self._items.popleft()
+            item, size, _ = self._items.popleft()
             items.append(item)
             taken += size
         self._changed.set()
@@ -41,7 +53,15 @@ class Channel(Generic[T]):
 
     def done(self, size: int) -> None:
         self.bytes -= size
+        if not self.bytes:
+            self.in_use.stop()
         self._changed.set()
+
+    def discard(self) -> None:
+        """Drop all that it holds, once its consumer has ended."""
+        self._items.clear()
+        if self.bytes:
+            self.done(self.bytes)
 
     async def filled(self, seconds: float | None = None) -> bool:
         """Wait for an item. False if none came in time."""

@@ -12,11 +12,11 @@ from functools import partial
 
 from .contracts import Context, Owner, Reader, Trigger
 from .ledger import History
+from .meters import blamed
 from .persistence import ACKNOWLEDGE_SECONDS, persist
 from .plan import Plan
 from .session import Session, TriggerFeed
-
-PIPELINE = "pipeline"
+from .status import PIPELINE
 
 
 class Runner:
@@ -46,6 +46,13 @@ class Runner:
             await self._persist(PIPELINE, partial(self._attempt, readers))
 
     async def _attempt(self, readers: Mapping[str, Reader]) -> None:
+        try:
+            await self._run_session(readers)
+        except Exception as error:
+            self.context.status.traffic.failed = blamed(error)
+            raise
+
+    async def _run_session(self, readers: Mapping[str, Reader]) -> None:
         async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
             session = Session(self.plan, self.context, tasks)
             await session.open(stack, self._owners, self._history)

@@ -14,6 +14,8 @@ from .contracts import Context, Owner
 from .delivery import Delivery
 from .ledger import History
 from .messages import Messages, Parcel, Position, cut
+from .metered import MeteredFetcher, timed
+from .meters import Meter
 from .plan import Plan
 from .sourcing import Sourcing
 from .stages import Stages
@@ -36,6 +38,7 @@ class Session:
         """Held to send or claim, and through an input that commits in one piece."""
         self.unfinished = False
         self.claimants: dict[str, str] = {}
+        self.traffic = context.status.traffic
         self._stages = Stages(plan, context, self.deliveries)
         self._sourcing: Sourcing | None = None
         self._workers: list[asyncio.Task[None]] = []
@@ -50,12 +53,21 @@ class Session:
         history: Mapping[str, History],
     ) -> None:
         plan, context = self.plan, self.context
+        meters = self.traffic.stages
+        stack.callback(self._discard)
         for name, sink in plan.sinks.items():
-            self.deliveries[name] = Delivery(name, sink, context, history[name], stack)
-            await self.deliveries[name].open(owners)
+            self.deliveries[name] = delivery = Delivery(name, sink, context, history[name], stack)
+            delivery.channel.in_use = meters[name].busy
+            with meters[name]:
+                await delivery.open(owners)
+        self.traffic.queues = {None: self.input} | {
+            name: delivery.channel for name, delivery in self.deliveries.items()
+        }
         await self._stages.open(stack)
         if plan.source and plan.source_name:
-            fetcher = await stack.enter_async_context(plan.source.open(context))
+            with (meter := meters[plan.source_name]):
+                fetcher = await stack.enter_async_context(plan.source.open(context))
+            fetcher = MeteredFetcher(fetcher, meter)
             self._sourcing = Sourcing(
                 plan.source_name, fetcher, context, self._stages, self.deliveries
             )
@@ -63,9 +75,14 @@ class Session:
         work = [
             self._decode(),
             self._transform(),
-            *(delivery.run() for delivery in self.deliveries.values()),
+            *(_deliver(delivery, meters[name]) for name, delivery in self.deliveries.items()),
         ]
         self._workers = [self.tasks.create_task(each) for each in work]
+
+    def _discard(self) -> None:
+        self.traffic.queues = {}
+        for channel in self._channels:
+            channel.discard()
 
     async def _decode(self) -> None:
         while True:
@@ -75,12 +92,14 @@ class Session:
 
     async def _decode_next(self) -> None:
         parcels, size = await self.input.take(BATCH_BYTES)
+        meter = self.traffic.decoding
         for run in group(parcels):
             if self._sourcing and run[0].messages.entry == self._sourcing.name:
                 for parcel in run:
                     await self._decoded.put(parcel, parcel.messages.weight)
             else:
-                async for batch in decode_all(run):
+                async for batch in timed(decode_all(run), meter.busy):
+                    meter.count(len(batch.origin), len(batch.rows), len(batch.letters))
                     await self._decoded.put(batch, batch.rows.nbytes)
         self.input.done(size)
 
@@ -113,11 +132,13 @@ class Session:
     async def claim(self, starts: Starts, reset: bool) -> None:
         for name, delivery in self.deliveries.items():
             own = {s: at if isinstance(at, Position) else at[name] for s, at in starts.items()}
-            await delivery.claim(own, reset)
+            with self.traffic.stages[name]:
+                await delivery.claim(own, reset)
 
     async def forget(self, streams: Collection[str]) -> None:
-        for delivery in self.deliveries.values():
-            await delivery.forget(streams)
+        for name, delivery in self.deliveries.items():
+            with self.traffic.stages[name]:
+                await delivery.forget(streams)
 
     async def roll_back(self) -> None:
         if self.unfinished:
@@ -135,6 +156,14 @@ class Session:
             worker.cancel()
 
 
+async def _deliver(delivery: Delivery, meter: Meter) -> None:
+    try:
+        await delivery.run()
+    except Exception as error:
+        meter.blame(error)
+        raise
+
+
 class TriggerFeed:
     """The `Feed` of one trigger."""
 
@@ -143,6 +172,7 @@ class TriggerFeed:
         self._claimed: dict[str, dict[str, Position]] = {}
         self._sent: dict[str, int] = {}
         self._holding = False
+        self._meter = session.traffic.triggers[trigger]
         self.sinks = frozenset(session.deliveries)
         self.labels = session.plan.labels
         has_source = session.plan.source is not None  # then it is the source that is read whole
@@ -160,9 +190,10 @@ class TriggerFeed:
         for stream in starts:
             if (other := session.claimants.setdefault(stream, self._trigger)) != self._trigger:
                 raise Halt(f"the triggers '{other}' and '{self._trigger}' both read {stream}")
-        async with self._turn():
-            await session.drain()
-            await self._in_session(session.claim(starts, reset))
+        with self._meter.held:
+            async with self._turn():
+                await session.drain()
+                await self._in_session(session.claim(starts, reset))
         for stream in starts:
             self._sent.pop(stream, None)
             self._claimed[stream] = {sink: own[stream] for sink, own in self.positions().items()}
@@ -177,11 +208,13 @@ class TriggerFeed:
                 by_stream.pop(stream, None)
 
     async def send(self, messages: Messages) -> None:
-        if self._holding:
-            await self._put(messages)
-        else:
-            async with self._turn():
+        with self._meter.held:
+            if self._holding:
                 await self._put(messages)
+            else:
+                async with self._turn():
+                    await self._put(messages)
+        self._meter.count(len(messages.records), len(messages.records))
 
     async def _put(self, messages: Messages) -> None:
         session = self._session
@@ -227,5 +260,6 @@ class TriggerFeed:
         await to_the_end(self._session.tasks.create_task(work))
 
     async def drain(self) -> None:
-        async with self._session.gate:
-            await self._session.drain()
+        with self._meter.held:
+            async with self._session.gate:
+                await self._session.drain()

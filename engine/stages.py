@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from .declared import apply_rules
 from .decoded import Decoded
 from .delivery import Delivery
 from .messages import Messages, Parcel, Span
+from .meters import Meter
 from .plan import COLUMNS_STAGE, Node, Plan, walk
 from .rows import NO_ROWS, Fault, Faults, Rows
 from .threads import in_thread, interruptible
@@ -29,6 +29,7 @@ class Stages:
         self._transformers: dict[str, Transformer] = {}
         self._gatherers: dict[str, Gatherer] = {}
         self._ranks: dict[str, dict[str, int]] = {}
+        self._meters = context.status.traffic.stages
 
     async def open(self, stack: AsyncExitStack) -> None:
         context = self._context
@@ -43,15 +44,19 @@ class Stages:
                 )
                 text_fields = declared_text
                 for sink in self._plan.downstream[node.name]:
-                    text_fields |= await self._deliveries[sink].writers[0].text_fields()
+                    with self._meters[sink]:
+                        text_fields |= await self._deliveries[sink].writers[0].text_fields()
                 opening = node.plugin.open(context, Inference(self._ranks[node.name], text_fields))
-                self._transformers[node.name] = opened = await stack.enter_async_context(opening)
+                with self._meters[node.name]:
+                    opened = await stack.enter_async_context(opening)
+                self._transformers[node.name] = opened
                 if node.plugin.needs_whole_input:
                     self._gatherers[node.name] = cast(Gatherer, opened)
 
     async def push(self, batch: Batch) -> None:
         if self._context.flow.columns and batch.entry is None:
-            batch = await in_thread(self._declare, batch)
+            with (meter := self._meters[COLUMNS_STAGE]):
+                batch = _counted(meter, batch, await in_thread(self._declare, batch))
         await self._walk(self._plan.nodes, batch)
 
     async def roll_back(self) -> None:
@@ -82,7 +87,10 @@ class Stages:
                 if node.name in batch.sinks:
                     share = batch if wanted and node.name in batch.receivers else batch.emptied()
                     await delivery.channel.put(share, share.weight)
+                    self._meters[node.name].taken += len(share.rows)
             elif node.branches:
+                if wanted:
+                    self._meters[node.name].count(len(batch.rows), len(batch.rows))
                 for branch in node.branches:
                     await self._walk(branch, batch)
             elif wanted and node.name in self._gatherers:
@@ -94,10 +102,10 @@ class Stages:
     async def _transform(self, name: str, batch: Batch) -> Batch:
         context, ranks = self._context, self._ranks[name]
         before = dict(ranks)
-        with context.status.busy(name):
+        with context.status.busy(name), (meter := self._meters[name]):
             await (transformer := self._transformers[name]).refresh()
             applying = in_thread(_apply, name, transformer, batch)
-            batch = await interruptible(applying, transformer.interrupt)
+            batch = _counted(meter, batch, await interruptible(applying, transformer.interrupt))
         if ranks != before:
             await save_ranks(context.store, context.flow.name, name, ranks)
         return batch
@@ -112,9 +120,15 @@ class Stages:
             return
         stream, (_, end) = next(iter(batch.spans.items()))
         count, gatherer = 0, self._gatherers[node.name]
-        step = partial(in_thread, next, gatherer.finish(), None)
+        meter, results = self._meters[node.name], gatherer.finish()
+
+        async def step() -> Rows | None:
+            with meter:
+                return await interruptible(in_thread(next, results, None), gatherer.interrupt)
+
         try:
-            while (rows := await interruptible(step(), gatherer.interrupt)) is not None:
+            while (rows := await step()) is not None:
+                meter.given += len(rows)
                 result = Messages(
                     stream,
                     end,
@@ -143,6 +157,11 @@ class Stages:
 
 class InputFailed(Halt):
     """A stage that needs its whole input could not use it."""
+
+
+def _counted(meter: Meter, before: Batch, after: Batch) -> Batch:
+    meter.count(len(before.rows), len(after.rows), len(after.letters) - len(before.letters))
+    return after
 
 
 def _apply(name: str, transformer: Transformer, batch: Batch) -> Batch:

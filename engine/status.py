@@ -1,16 +1,20 @@
 """How a flow is doing, for logs, health checks and the exit status."""
 
+import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ..config.secrets import redact
 from . import metrics
+from .traffic import SAMPLE_SECONDS, Traffic
 
 REPEAT_WARNING_AFTER = 60
+PIPELINE = "pipeline"
+"""The part that is degraded when a stage fails."""
 
 
 @dataclass
@@ -32,8 +36,9 @@ class Tally:
 
 
 class Status:
-    def __init__(self, flow: str) -> None:
-        self.flow = flow
+    def __init__(self, flow: str, traffic: Traffic | None = None, is_running: bool = True) -> None:
+        """`traffic` is that of the flow's last version, so that its history goes on."""
+        self.flow, self.traffic = flow, traffic or Traffic()
         self.log = logging.LoggerAdapter(logging.getLogger("headrace"), {"flow": flow})
         self.problems: dict[str, str] = {}
         """What is degraded, and why. It is served without a login, so it holds no record data."""
@@ -44,8 +49,13 @@ class Status:
         """When each trigger last had one."""
         self._busy_since: dict[str, float] = {}
         self._warned: dict[str, float] = {}
-        metrics.UP.labels(flow).set_function(lambda: not self.problems)
-        metrics.RETRIES.labels(flow)
+        if is_running:
+            metrics.UP.labels(flow).set_function(lambda: not self.problems)
+            metrics.RETRIES.labels(flow)
+
+    @property
+    def lag(self) -> int:
+        return sum(self.lags.values())
 
     def degrade(self, part: str, reason: str) -> None:
         reason = redact(reason)
@@ -72,6 +82,7 @@ class Status:
 
     def count(self, sink: str, tally: Tally) -> None:
         self.totals[sink].add(tally)
+        self.traffic.commits[sink].count(tally.read, tally.written, tally.dead)
         metrics.READ.labels(self.flow, sink).inc(tally.read)
         metrics.WRITTEN.labels(self.flow, sink).inc(tally.written)
         metrics.FILTERED.labels(self.flow, sink).inc(tally.filtered)
@@ -106,3 +117,11 @@ class Status:
         return [
             stage for stage, since in self._busy_since.items() if time.monotonic() - since > after
         ]
+
+
+async def keep_sampling(statuses: Callable[[], Iterable[Status]]) -> None:
+    """Until it is cancelled."""
+    while True:
+        for status in statuses():
+            status.traffic.sample(status.lag)
+        await asyncio.sleep(SAMPLE_SECONDS)

@@ -54,7 +54,8 @@ class Letters:
                 # A source is read anew for a sink that is behind, and may give other rows.
                 digest = blake2b(letter.raw, digest_size=8).digest()
                 (number,) = database.execute(
-                    "INSERT INTO letters VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                    f"INSERT INTO letters (flow, {', '.join(Letter._fields)}, created, digest) "
+                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
                     "ON CONFLICT (flow, stream, position, ordinal, stage, digest) "
                     "DO UPDATE SET field = excluded.field, reason = excluded.reason RETURNING id",
                     (flow, *_presentable(letter), now, digest),
@@ -158,6 +159,12 @@ class Letters:
             return len(events)
 
         return await self.store.write(move)
+
+
+def count_letters(database: Connection, flow: str) -> int:
+    """With those of its `pipeline` tasks."""
+    query = "SELECT count(*) FROM letters WHERE flow = ?1 OR flow > ?1 || ':' AND flow < ?1 || ';'"
+    return int(database.execute(query, (flow,)).fetchone()[0])
 
 
 def _announce(database: Connection, flow: str, ids: Sequence[int]) -> None:
