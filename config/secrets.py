@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from . import pretence
+
 SECRETS_FOLDER = Path("/run/secrets")
 STORED_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}"
 # Masking "a" or "12" everywhere would garble messages, and show what the secret is.
@@ -57,6 +59,8 @@ def _stored_file(name: str) -> Path | None:
 
 def source_of(name: str) -> Source | None:
     """The first that has it."""
+    if pretence.secrets is not None:
+        return pretence.secrets.get(name)
     if name in os.environ:
         return "variable"
     if os.path.isfile(SECRETS_FOLDER / name):
@@ -108,6 +112,8 @@ def conceal(value: str) -> str:
 
 
 def _conceal(value: str, masked: set[str]) -> str:
+    if pretence.secrets and value in pretence.secrets.values():
+        return value
     if len(value) >= SHORTEST_MASKED:
         masked.update({value, quote(value, safe=""), repr(value)[1:-1]})
     # A private key that a script prints reaches the log one line at a time.

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import AwareDatetime, Field, ValidationError, model_validator
 
+from ..config import pretence
 from ..config.errors import Failure
 from ..config.expressions import Rendered, is_true, template
 from ..config.model import Labels, Loading, Printed, explain, fill_in, refuse, templates_in
@@ -172,7 +173,7 @@ class _OfDate(_Rendering):
         trigger = variables["trigger"]
         text = template(self.date).render(variables) if self.date else trigger.get("date")
         try:
-            moment = datetime.fromisoformat(text.partition("[")[0]) if text else datetime.now(UTC)
+            moment = datetime.fromisoformat(text.partition("[")[0]) if text else pretence.now()
         except ValueError:
             raise Failure(f"the condition {self.name}: its date is not an ISO date") from None
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
+from .. import pretence
 from .date_patterns import format_date, parse_date
 from .errors import ExpressionError
 
@@ -69,7 +70,7 @@ def now(
     existing_format: str | None = None,
     locale: str | None = None,
 ) -> str:
-    return _show(datetime.now(UTC), format, _zone(time_zone), locale)
+    return _show(pretence.now(), format, _zone(time_zone), locale)
 
 
 def date(
