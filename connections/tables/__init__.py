@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ...config.expressions import Template, is_template, template
-from ...config.model import Model, Texts, refuse
+from ...config.expressions import Template, template
+from ...config.model import Model, Texts, refuse, templates_in
 from ...engine.contracts import Context, ReplacingSink, Writer
 from ...engine.messages import Label
 
@@ -126,7 +126,7 @@ class TableSink(ReplacingSink):
 
     @cached_property
     def route(self) -> Template | None:
-        return template(self.table) if is_template(self.table) else None
+        return next((template(source) for _, source in templates_in(self.table)), None)
 
     @property
     def route_fields(self) -> list[str]:

@@ -80,7 +80,8 @@ class Api:
         ask = await ask_in(request, operation, values)
 
         async def answer() -> web.StreamResponse:
-            return await respond(request, await self._site(caller).perform(operation, ask))
+            result = await self._site(caller).perform(operation, ask)
+            return await respond(request, result, operation.status)
 
         if operation.access == "change":
             return await answer()

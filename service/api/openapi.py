@@ -102,7 +102,7 @@ def _parameter(name: str, place: str, schema: Schema, required: bool) -> Schema:
 
 def _success(operation: Operation[Any, Any], reply: Schema | None) -> Schema:
     if operation.reply is None:
-        return {"204": {"description": "Done."}}
+        return {str(operation.status): {"description": "Done."}}
     about, content = "Done.", {"application/json": {"schema": reply}}
     if operation.reply is Download:
         about, content = "A file.", {"*/*": {}}

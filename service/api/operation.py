@@ -63,6 +63,8 @@ class Ask(Reply):
     """The field that takes the whole body as text. The others then come from the query."""
     form_body: ClassVar[str | None] = None
     """Likewise, a dict that takes a form or a JSON object. A file in it is an `Upload`."""
+    header_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that a header of the same name may give."""
 
     def subject(self) -> str | None:
         """For the record of activity, in place of the path's values. Names only, never data."""
@@ -97,7 +99,10 @@ class Download:
 
 
 Stream = AsyncGenerator[R, None]
-"""Server-sent events. The function checks what it can, and then returns the generator."""
+"""Server-sent events. The function checks what it can, and then returns the generator.
+
+An event may have a property `event_id`.
+"""
 
 
 def moment(seconds: float) -> datetime:
@@ -113,6 +118,9 @@ class Operation(Generic[A, R]):
     access: Literal["read", "try", "change"]
     """`try` needs a full token, as it runs a user's code or reads from outside, but it changes
     nothing. So it is not recorded, and it is cancelled if the caller goes away."""
+
+    status: int = 204
+    """Of a reply of None."""
 
     @property
     def name(self) -> str:
@@ -150,8 +158,11 @@ Function = Callable[["Site", A], Awaitable[R]]
 
 
 def operation(
-    method: Method, path: str, access: Literal["read", "try", "change"] | None = None
+    method: Method,
+    path: str,
+    access: Literal["read", "try", "change"] | None = None,
+    status: int = 204,
 ) -> Callable[[Function[A, R]], Operation[A, R]]:
     """For `async def name(site: Site, ask: SomeAsk) -> SomeReply`, whose docstring is public."""
     default: Literal["read", "change"] = "read" if method == "GET" else "change"
-    return lambda function: Operation(method, path, function, access or default)
+    return lambda function: Operation(method, path, function, access or default, status)

@@ -68,10 +68,11 @@ def validated(model: type[A], fields: Mapping[str, Any]) -> A:
 async def ask_in(request: web.BaseRequest, operation: Operation[A, Any], path: dict[str, str]) -> A:
     model = operation.ask
     lists = {field.alias for field in model.model_fields.values() if _is_list(field.annotation)}
-    fields: dict[str, Any] = {
-        key: request.query.getall(key) if key in lists else request.query[key]
-        for key in request.query
-    }
+    headers = request.headers
+    fields: dict[str, Any] = {key: headers[key] for key in model.header_fields if key in headers}
+    for key in request.query:
+        values = request.query.getall(key)
+        fields[key] = values if key in lists or len(values) > 1 else values[0]
     request = request.clone(client_max_size=MAX_BODY_BYTES)
     try:
         if operation.body_key:

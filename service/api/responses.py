@@ -49,9 +49,9 @@ def problem(error: HeadraceError) -> web.Response:
     return json_response(Problem(error=presentable(str(error))), status, **challenge)
 
 
-async def respond(request: web.BaseRequest, result: object) -> web.StreamResponse:
+async def respond(request: web.BaseRequest, result: object, bare_status: int) -> web.StreamResponse:
     if result is None:
-        return web.Response(status=204, headers=HEADERS)
+        return web.Response(status=bare_status, headers=HEADERS)
     if isinstance(result, Reply):
         return json_response(result)
     if isinstance(result, Download):
@@ -95,7 +95,9 @@ async def _events(stream: Stream[Reply]) -> AsyncGenerator[bytes, None]:
                 elif (event := coming.result()) is None:
                     break
                 else:
-                    yield b"data: %s\n\n" % encoded(event)
+                    id = getattr(event, "event_id", None)
+                    head = f"id: {id}\n".encode() if id else b""
+                    yield head + b"data: %s\n\n" % encoded(event)
                     coming = asyncio.ensure_future(anext(stream, None))
         finally:
             coming.cancel()

@@ -72,8 +72,10 @@ def _each(value: Any, render: Render, at: Location = ()) -> Any:
 
 
 def _rendered(stage: Stage, render: Render) -> Stage:
-    """Without the keys that a source renders itself."""
+    """Without the keys that a source renders itself, or a sink for each record."""
     own = (stage_model(stage) or Plugin).templates
+    if not any(path[0] == "row" for path in paths_in(stage.get("table"))):
+        own -= {"table"}
     return {k: v if k in own else _each(v, render, (k,)) for k, v in stage.items()}
 
 

@@ -87,7 +87,8 @@ export async function* events(path, query, signal) {
     rest = blocks.pop();
     for (const block of blocks) {
       if (block.startsWith("event: end")) return;
-      if (block.startsWith("data: ")) yield parseExactly(block.slice(6));
+      const data = block.split("\n").find((line) => line.startsWith("data: "));
+      if (data) yield parseExactly(data.slice(6));
     }
   }
   throw new ApiError(0, "The service cannot be reached.");
