@@ -5,7 +5,8 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..config.document import Document
 from ..config.errors import Invalid, suggest
@@ -24,6 +25,13 @@ FLOW_SUFFIXES = (".yaml", ".yml", ".json", ".py")
 
 Loaded = Plan | Graph
 
+_documents: WeakKeyDictionary[Loaded, Document] = WeakKeyDictionary()
+
+
+def document_of(plan: Loaded) -> Document:
+    """What a project has read it from, whatever has become of the file."""
+    return _documents[plan]
+
 
 @dataclass
 class Flows:
@@ -40,11 +48,12 @@ class Project:
         self._outlines: dict[Path, tuple[object, Outline | None]] = {}
         """Every flow that starts asks about all the others."""
 
-    def lenient(self, unset_secrets: set[str] | None = None) -> "Project":
-        """The same, for reading flows that are not to run: an unset secret is only noted."""
+    def lenient(self, stand_ins: Mapping[str, Any] | None = None) -> "Project":
+        """The same, for flows that are only looked at: secrets may be unset, and there are
+        stand-ins for the connections that it lacks."""
         other = copy(self)
-        noted = set() if unset_secrets is None else unset_secrets
-        other._loading = replace(self._loading, unset_secrets=noted)
+        connections = {**(stand_ins or {}), **self._loading.connections}
+        other._loading = replace(self._loading, connections=connections, unset_secrets=set())
         return other
 
     def name_of(self, path: Path) -> str:
@@ -98,6 +107,7 @@ class Project:
                 for message, location in error.problems
             )
             raise Invalid("\n".join(dict.fromkeys(lines))) from None
+        _documents[plan] = document
         return plan
 
     def load_all(self, paths: Iterable[Path] | None = None) -> Flows:

@@ -1,34 +1,53 @@
-"""Every text that a flow has had, so that a run can keep the one that it started with."""
+"""Every text that a flow has had: for people, and so that a run keeps the one it started with."""
 
 import time
 from sqlite3 import Connection
 from typing import NamedTuple
+
+COLUMNS = "number, file, created, author"
+
+
+class Summary(NamedTuple):
+    number: int
+    file: str
+    created: float
+    author: str | None
 
 
 class Revision(NamedTuple):
     number: int
     file: str
     source: str
-    created: float
-
-
-def get(database: Connection, flow: str, number: int) -> Revision | None:
-    query = "SELECT number, file, source, created FROM revisions WHERE flow = ? AND number = ?"
-    return next((Revision(*row) for row in database.execute(query, (flow, number))), None)
 
 
 def register(database: Connection, flow: str, file: str, source: str) -> int:
-    """The number of this text."""
-    known = "SELECT number FROM revisions WHERE flow = ? AND source = ?"
-    (number,) = (
-        database.execute(known, (flow, source)).fetchone()
-        or database.execute(
-            "INSERT INTO revisions SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4 "
-            "FROM revisions WHERE flow = ?1 RETURNING number",
-            (flow, file, source, time.time()),
-        ).fetchone()
-    )
-    return int(number)
+    """The number of this text: a new one, unless it is the latest."""
+    if (last := get(database, flow)) and last.source == source:
+        return last.number
+    number = last.number + 1 if last else 1
+    insert = "INSERT INTO revisions (flow, number, file, source, created) VALUES (?, ?, ?, ?, ?)"
+    database.execute(insert, (flow, number, file, source, time.time()))
+    return number
+
+
+def sign(database: Connection, flow: str, number: int, author: str) -> None:
+    update = "UPDATE revisions SET author = ? WHERE flow = ? AND number = ?"
+    database.execute(update, (author, flow, number))
+
+
+def get(database: Connection, flow: str, number: int | None = None) -> Revision | None:
+    """By default, the latest."""
+    which = "ORDER BY number DESC LIMIT 1" if number is None else "AND number = :number"
+    query = f"SELECT number, file, source FROM revisions WHERE flow = :flow {which}"
+    row = database.execute(query, {"flow": flow, "number": number}).fetchone()
+    return Revision(*row) if row else None
+
+
+def search(database: Connection, flow: str, before: int | None, limit: int) -> list[Summary]:
+    """The newest first."""
+    query = f"SELECT {COLUMNS} FROM revisions WHERE flow = ? AND number < ? ORDER BY 1 DESC LIMIT ?"
+    rows = database.execute(query, (flow, 2**63 - 1 if before is None else before, limit))
+    return [*map(Summary._make, rows)]
 
 
 def last_used(database: Connection, flow: str) -> int | None:
@@ -37,7 +56,7 @@ def last_used(database: Connection, flow: str) -> int | None:
 
 
 def find(database: Connection, flow: str, number: int) -> tuple[str, str]:
-    """The file's name, and its text."""
-    query = "SELECT file, source FROM revisions WHERE flow = ? AND number = ?"
-    file, source = database.execute(query, (flow, number)).fetchone()
-    return file, source
+    """The file's name and the text of one that a run has."""
+    found = get(database, flow, number)
+    assert found
+    return found.file, found.source
