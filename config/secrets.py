@@ -59,8 +59,6 @@ def _stored_file(name: str) -> Path | None:
 
 def source_of(name: str) -> Source | None:
     """The first that has it."""
-    if pretence.secrets is not None:
-        return pretence.secrets.get(name)
     if name in os.environ:
         return "variable"
     if os.path.isfile(SECRETS_FOLDER / name):
@@ -71,6 +69,8 @@ def source_of(name: str) -> Source | None:
 
 
 def find_secret(name: str) -> str | None:
+    if pretence.secrets is not None:
+        return pretence.secrets.get(name)
     if (value := _value_of(name)) is None:
         return None
     if (before := found_secrets.get(name, value)) != value:
