@@ -1,0 +1,214 @@
+"""Every table sink writes to a DuckDB in memory, through the one table writer."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from ...config.duckdb import DuckDbFile
+from ...config.types import ColumnType, parse_type
+from ...connections.duckdb.database import first_line
+from ...connections.duckdb_file.opening import open_database
+from ...connections.duckdb_file.reach import Reach
+from ...connections.duckdb_file.results import projection, to_rows
+from ...connections.tables import TableSink
+from ...connections.tables.positions import TABLE as POSITIONS
+from ...connections.tables.table import Table
+from ...engine.contracts import Context, Sink, Writer
+from ...engine.rows import NO_ROWS
+from ...engine.threads import in_thread
+from ...sinks.duckdb.database import DuckDbDatabase
+from ...sinks.duckdb.dialect import DIALECT, _sql_type
+from ...sinks.duckdb.transaction import Transaction
+from .bench import Bench, recast
+from .given import GivenColumn, GivenTable, Misfit
+from .outcome import SinkRows
+from .samples import as_records, as_values, rows_of
+from .sinks import Target
+
+MEMORY_BYTES = 512 << 20
+
+
+@dataclass
+class Scratch:
+    """In place of one connection's database."""
+
+    path: Path
+    """Nothing is there. It names the database in messages and locks."""
+    connection: duckdb.DuckDBPyConnection
+    declared: dict[str, dict[str, ColumnType]] = field(default_factory=dict)
+    named: set[str] = field(default_factory=set)
+    """The tables that flows name, as opposed to those that records choose."""
+
+    def tables(self) -> list[str]:
+        query = (
+            "SELECT schema_name, table_name FROM duckdb_tables() WHERE NOT temporary ORDER BY ALL"
+        )
+        found = self.connection.execute(query).fetchall()
+        return [n if s == "main" else f"{s}.{n}" for s, n in found if n != POSITIONS]
+
+    def read(self, table: str, most: int) -> SinkRows:
+        name = DIALECT.table(table)
+        try:
+            whole = self.connection.sql(f"FROM {name} ORDER BY rowid LIMIT {most}")
+        except duckdb.CatalogException:
+            return SinkRows("table")
+        found = SinkRows("table")
+        for batch in whole.project(projection(whole.types)).to_arrow_table().to_batches():
+            found.rows += as_values(to_rows(whole.columns, whole.types, batch), most)
+        found.count = len(found.rows)
+        if found.count == most:
+            ((found.count,),) = self.connection.execute(f"SELECT count(*) FROM {name}").fetchall()
+        return found
+
+
+class _Session(DuckDbDatabase):
+    def __init__(self, scratch: Scratch, context: Context) -> None:
+        file = DuckDbFile.model_construct(url=f"duckdb:{scratch.path}")
+        super().__init__(file, context.status.warn, inspecting=False)
+        self._scratch = scratch
+        self._sized: dict[str, tuple[Table, Table]] = {}
+
+    async def _borrow(self) -> Transaction:
+        if self._work is None:
+            cursor = self._loan.enter_context(closing(self._scratch.connection.cursor()))
+            self._work = Transaction(cursor, self._scratch.path)
+        return self._work
+
+    async def look_at(self, name: str) -> Table | None:
+        """DuckDB forgets the length of a varchar."""
+        table, declared = await super().look_at(name), self._scratch.declared.get(name, {})
+        if table is None or not any(each.max_chars for each in declared.values()):
+            return table
+        if name not in self._sized or self._sized[name][0] is not table:
+            sized = {
+                each: replace(table.columns[each], type=kind, sql_type=kind.name)
+                for each, kind in declared.items()
+                if kind.max_chars
+            }
+            self._sized[name] = table, replace(table, columns={**table.columns, **sized})
+        return self._sized[name][1]
+
+
+class _ScratchSink(TableSink):
+    real: Any
+    tables_of: Any
+
+    @property
+    def target(self) -> str:
+        return str(self.real.target)
+
+    def name_problem(self, table: str) -> str | None:
+        problem: str | None = self.real.name_problem(table)
+        return problem
+
+    def connect(self, context: Context) -> _Session:
+        return _Session(self.tables_of.scratch, context)
+
+    @asynccontextmanager
+    async def open(self, context: Context) -> AsyncIterator[Writer]:
+        await self.tables_of.prepare(self, context)
+        async with super().open(context) as writer:
+            yield writer
+
+
+class Tables(Target):
+    def __init__(self, bench: Bench, name: str) -> None:
+        super().__init__(bench, name)
+        self._own: dict[str, None] = {}
+        self._children: dict[str, None] = {}
+        self._is_routed = self._is_prepared = False
+
+    def stand_in(self, sink: TableSink) -> Sink:
+        self._place = sink.target.removesuffix(sink.table)
+        self._is_routed |= bool(sink.route)
+        self._own |= {} if sink.route else {sink.table: None}
+        self._children |= dict.fromkeys(child.table for child in sink.children)
+        return recast(sink, _ScratchSink, real=sink, tables_of=self)
+
+    @property
+    def scratch(self) -> Scratch:
+        databases = self.bench.databases
+        if self._place not in databases:
+            connection = open_database(None, MEMORY_BYTES, Reach())
+            self.bench.closing.callback(connection.close)
+            path = self.bench.folder / f"database-{len(databases) + 1}"
+            databases[self._place] = Scratch(path, connection)
+        scratch: Scratch = databases[self._place]
+        return scratch
+
+    async def prepare(self, sink: _ScratchSink, context: Context) -> None:
+        """Make the tables that are given as existing."""
+        self.scratch.named |= {*self._own, *self._children}
+        if self._is_prepared:
+            return
+        self._is_prepared = True
+        for name, given in self.bench.given.tables.items():
+            if name != self.name and not name.startswith(f"{self.name}/"):
+                continue
+            table = name.removeprefix(self.name)[1:] or sink.table
+            if name == self.name and sink.route:
+                raise Misfit(f"records choose its table, so name one: {name}/…", "tables", name)
+            if not sink.route and table not in (sink.table, *self._children):
+                raise Misfit(f"the sink writes to no table '{table}'", "tables", name)
+            own_key = [] if table in self._children else sink.key
+            key = own_key if given.key is None else given.key
+            if given.columns:
+                await in_thread(self._create, table, given, key, name)
+            if given.rows:
+                await self._fill(table, given, key, name, sink, context)
+
+    def _create(self, table: str, given: GivenTable, key: Sequence[str], name: str) -> None:
+        statements = DIALECT._schema_of(table)
+        parts = [_definition(table, *each, statements) for each in given.columns.items()]
+        parts += [f"PRIMARY KEY ({', '.join(map(DIALECT.identifier, key))})"] if key else []
+        try:
+            for sql in (*statements, f"CREATE TABLE {DIALECT.table(table)} ({', '.join(parts)})"):
+                self.scratch.connection.execute(sql)
+        except duckdb.Error as error:
+            raise Misfit(
+                f"no such table can be made: {first_line(error)}", "tables", name
+            ) from None
+        self.scratch.declared[table] = {n: parse_type(c.type) for n, c in given.columns.items()}
+
+    async def _fill(
+        self,
+        table: str,
+        given: GivenTable,
+        key: list[str],
+        name: str,
+        sink: _ScratchSink,
+        context: Context,
+    ) -> None:
+        (rows,) = rows_of([as_records(given.rows)], {}, "tables", name, "rows")
+        filler = _ScratchSink.model_construct(
+            type=sink.type, table=table, key=key, mode="append", real=sink.real, tables_of=self
+        )
+        async with filler.open(context) as writer:
+            await writer.positions()
+            for index, (reason, column) in (await writer.write(rows, NO_ROWS)).faults.items():
+                about = f"{column}: {reason}" if column else reason
+                raise Misfit(f"the table cannot hold this: {about}", "tables", name, "rows", index)
+            await writer.commit([])
+
+    def contents(self) -> Iterator[tuple[str, SinkRows]]:
+        scratch, most = self.scratch, self.bench.limits.rows
+        chosen = [t for t in scratch.tables() if t not in scratch.named] if self._is_routed else []
+        for table in (*self._own, *self._children, *chosen):
+            is_main = [table] == [*self._own]
+            yield self.name if is_main else f"{self.name}/{table}", scratch.read(table, most)
+
+
+def _definition(table: str, name: str, column: GivenColumn, statements: list[str]) -> str:
+    """What must be run first is added to `statements`."""
+    sql = f"{DIALECT.identifier(name)} {_sql_type(parse_type(column.type))}"
+    if column.auto_increment:
+        sequence = f"_headrace_{f'{table} {name}'.encode().hex()}"
+        statements.append(f"CREATE SEQUENCE {sequence}")
+        sql += f" DEFAULT nextval('{sequence}')"
+    elif column.default is not None:
+        sql += f" DEFAULT {DIALECT.literal(column.default)}"
+    return f"{sql} NOT NULL" if column.required else sql
