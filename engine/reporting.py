@@ -43,9 +43,12 @@ class Reporter:
         self._stored: dict[Part, float] = {}
 
     async def run(
-        self, statuses: Callable[[], Collection[Status]], alert_after: Callable[[], float]
+        self,
+        statuses: Callable[[], Collection[Status]],
+        alert_after: Callable[[], float],
+        is_paused: Callable[[str], bool],
     ) -> None:
-        """Until it is cancelled."""
+        """Until it is cancelled. A paused flow does not recover, as it tries nothing."""
         stored = looked = -REST_SECONDS
         while True:
             await asyncio.sleep(TICK_SECONDS)
@@ -53,7 +56,8 @@ class Reporter:
             with suppress(HeadraceError):  # each flow reports trouble with the state itself
                 if now - stored >= REST_SECONDS and await self.store_events(statuses()):
                     stored = now
-                await self.follow_troubles(statuses(), TICK_SECONDS, alert_after())
+                judged = [each for each in statuses() if each.problems or not is_paused(each.flow)]
+                await self.follow_troubles(judged, TICK_SECONDS, alert_after())
                 if now - looked >= REST_SECONDS:
                     looked = now
                     if await self._store.read(alerts.due_letters):

@@ -15,7 +15,7 @@ from .arguments import Parser, add_common
 FAILED, INVALID = 1, 2
 MODULES = (
     *("init", "serve", "run", "check", "query", "preview", "connections"),
-    *("executions", "schedules", "dead_letters", "positions"),
+    *("flows", "executions", "schedules", "dead_letters", "positions"),
 )
 """In `arguments/`, in the order of the help."""
 

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
 from ..config.errors import Halt, HeadraceError, Outage
 from ..config.inputs import default_inputs
-from ..config.secrets import redact
 from ..config.settings import SETTINGS_FILE
 from ..engine import metrics
 from ..engine.contracts import Context, Endpoint, Trigger
@@ -21,14 +21,18 @@ from ..engine.runs.executor import Executor
 from ..engine.runs.graph import Graph
 from ..engine.runs.listener import listen
 from ..engine.runs.starter import Starter
-from ..engine.status import Status
+from ..engine.status import Status, keep_sampling
 from ..engine.threads import in_thread
+from ..engine.traffic import Traffic
 from ..state import notices, paused, schedules
 from ..state.inbox import Inbox, waiting_by_flow
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.replay import ReplayTrigger
+from .backfills import Backfiller
 from .catalog import Catalog
+from .edits import Snapshot, load_changes, look
+from .history import record_pipelines
 from .project import Loaded, Project
 from .watched import unknown_names
 
@@ -62,49 +66,61 @@ class Supervisor:
         self._catalog = Catalog(project)
         self.executor = Executor(self._catalog, store, serving=True)
         self.flows: dict[str, Running] = {}
-        self.errors: dict[str, str] = {}
+        self.errors: Mapping[str, str] = {}
         """By file: why its latest edit is not running."""
         self.paused: dict[str, float] = {}
         """By flow: since when."""
+        self.plans: dict[str, Loaded] = {}
         self.files: dict[str, Path] = {}
-        """Of each valid flow, by name."""
+        self.file_names: dict[str, str] = {}
+        """All three of each valid flow, by name."""
+        self.errands: set[asyncio.Task[None]] = set()
+        """Work that operations have left going. It is cancelled when the service stops."""
+        self._backfiller = Backfiller(self.executor)
+        self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
         self._reporter = Reporter(store)
-        self._plans: dict[Path, Loaded] = {}
-        self._named: dict[str, Loaded] = {}
+        self._loaded = Snapshot(project)
         self._changing = asyncio.Lock()
         self._holders: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._held: set[str] = set()
         self._draining = False
-        self._versions: dict[Path, object] = {}
         self._inboxes: dict[str, dict[str, Inbox]] = {}
         self._ending: dict[str, asyncio.Task[None]] = {}
 
     async def report(self) -> None:
-        await self._reporter.run(
-            lambda: [each.status for each in self.flows.values()],
-            lambda: self.project.settings.alert_after,
+        def statuses() -> list[Status]:
+            return [each.status for each in self.flows.values()]
+
+        def of_pipelines() -> list[Status]:
+            return [each.status for each in self.flows.values() if each.plan.flow.pipeline]
+
+        await asyncio.gather(
+            keep_sampling(of_pipelines),
+            self._reporter.run(
+                statuses,
+                lambda: self.project.settings.alert_after,
+                lambda name: name in self.paused,
+            ),
         )
 
+    def traffic(self, name: str) -> Traffic:
+        """It outlasts edits, pauses and holds."""
+        return self._traffic[name]
+
     async def follow_edits(self) -> None:
-        seen = self._versions
+        seen = self._loaded.versions
         while True:
             await asyncio.sleep(RELOAD_SECONDS)
             self._check_journal()
             with suppress(HeadraceError):  # each flow reports trouble with the state itself
                 await self._follow_pauses()
+                await self._backfiller.look()
             before = seen
             with suppress(OSError):  # a folder went away as we looked into it
-                seen = await in_thread(self._look)
+                seen = await in_thread(look, self.project)
             # Only once it has stopped changing: half of a saved file may be a valid flow too.
-            if seen == before != self._versions:
+            if seen == before != self._loaded.versions:
                 await self.reload()
-
-    def _look(self) -> dict[Path, object]:
-        versions: dict[Path, object] = {}
-        for path in (self.project.root / SETTINGS_FILE, *self.project.flow_files()):
-            with suppress(OSError):
-                versions[path] = self.project.version_of(path)
-        return versions
 
     async def reload(self, *saved: Path) -> None:
         """Take up the edits to all files, or only to those just written or removed.
@@ -114,16 +130,21 @@ class Supervisor:
         async with self._changing:
             with suppress(HeadraceError):  # each flow reports trouble with the state itself
                 self.paused = await self._store.read(paused.flows)
-            await in_thread(self._load_changes, saved)
-            await self._register()
-            self.files = {plan.flow.name: path for path, plan in self._plans.items()}
-            self._named = {plan.flow.name: plan for plan in self._plans.values()}
+            loaded = await in_thread(load_changes, self._loaded, saved)
+            await self._register(loaded)
+            self._adopt(loaded)
             ending = self._arrange()
             with suppress(HeadraceError):
                 await self._store.write(self._retire_triggers)
                 await self._warn_of_stranded_events()
         if saved and ending:
             await asyncio.wait(ending, timeout=SETTLE_SECONDS)
+
+    def _adopt(self, loaded: Snapshot) -> None:
+        self._loaded, self.project, self.errors = loaded, loaded.project, loaded.errors
+        self.plans = {plan.flow.name: plan for plan in loaded.plans.values()}
+        self.files = {plan.flow.name: path for path, plan in loaded.plans.items()}
+        self.file_names = {name: self.project.name_of(path) for name, path in self.files.items()}
 
     async def apply_pause(self, name: str) -> None:
         """Act now on a pause that has been stored or removed."""
@@ -170,7 +191,7 @@ class Supervisor:
         """Have each flow run as it now should. It gives the ends of those that are replaced."""
         if self._draining:
             return []
-        wanted = {name: plan for name, plan in self._named.items() if not plan.flow.disabled}
+        wanted = {name: plan for name, plan in self.plans.items() if not plan.flow.disabled}
         resting, ending = self._held.union(self.paused), []
         for name, running in list(self.flows.items()):
             if wanted.get(name) is not running.plan or running.resting != (name in resting):
@@ -191,7 +212,7 @@ class Supervisor:
 
     def _check_names(self) -> None:
         for running in self.flows.values():
-            problems = unknown_names(running.plan, self._named.values())
+            problems = unknown_names(running.plan, self.plans.values())
             running.status.assess(NAMES, problems[0][1] if problems else None)
 
     def _check_journal(self) -> None:
@@ -201,61 +222,41 @@ class Supervisor:
 
     def _retire_triggers(self, database: Connection) -> None:
         """A trigger that is enabled again does not make up for the time between."""
-        for plan in self._plans.values():
+        for plan in self.plans.values():
             enabled = [] if plan.flow.disabled else [each.name for each in plan.triggers]
             schedules.retire(database, plan.flow.name, enabled)
             notices.retire(database, plan.flow.name, enabled)
 
-    async def _register(self) -> None:
-        if self._catalog.project is not self.project:
-            self._catalog.project = self.project
+    async def _register(self, loaded: Snapshot) -> None:
+        if (
+            loaded.project is not self.project
+            or loaded.versions.secrets != self._loaded.versions.secrets
+        ):
+            self._catalog.project = loaded.project
             self.executor.forget_revisions()
-        graphs = [each for each in self._plans.values() if isinstance(each, Graph)]
+        graphs = [each for each in loaded.plans.values() if isinstance(each, Graph)]
         self._catalog.graphs = {each.flow.name: each for each in graphs}
         with suppress(HeadraceError):  # each flow tries again, and reports it
             for graph in graphs:
                 await self.executor.register(graph)
                 self.executor.take(graph.flow.name)
+            await self._store.write(partial(record_pipelines, loaded.plans.values()))
 
     def plan_of(self, name: str) -> Loaded | None:
-        return self._named.get(name)
+        return self.plans.get(name)
 
     def may_have_webhook(self, flow: str) -> bool:
         """Whether it has one, or could be in a file that has never been valid."""
         if plan := self.plan_of(flow):
             return any(each.takes_requests for each in plan.triggers)
-        loaded = {SETTINGS_FILE, *map(self.project.name_of, self.files.values())}
+        loaded = {SETTINGS_FILE, *self.file_names.values()}
         return not loaded.issuperset(self.errors)
-
-    def _load_changes(self, saved: Collection[Path]) -> None:
-        """It runs in a thread, so it replaces the collections that others read."""
-        root, versions = self.project.root, self._look()
-        if saved:  # another file may be half written
-            versions = {path: at for path, at in self._versions.items() if path not in saved} | {
-                path: versions[path] for path in saved if path in versions
-            }
-        settings = root / SETTINGS_FILE
-        errors = {name: why for name, why in self.errors.items() if root / name in versions}
-        # An invalid flow is tried again too: its fault may have been in another file.
-        due = {path for path in versions if versions[path] != self._versions.get(path)}
-        due |= {root / name for name in errors}
-        if versions.get(settings) != self._versions.get(settings):
-            with _noting(errors, SETTINGS_FILE, "; the earlier settings stay"):
-                self.project, due = Project(root), set(versions)
-        plans = {path: plan for path, plan in self._plans.items() if path in versions}
-        for path in sorted(due - {settings}):
-            outcome = "; the earlier version keeps running" if path in plans else ""
-            with _noting(errors, self.project.name_of(path), outcome):
-                plan = self.project.load(path)
-                self.project.check_beside(path, plan, plans)
-                plans[path] = plan
-        self._plans, self._versions, self.errors = plans, versions, errors
 
     def _start(self, plan: Loaded, resting: bool) -> None:
         name, project = plan.flow.name, self.project
-        inboxes = self._inboxes.setdefault(name, {})
+        inboxes, status = self._inboxes.setdefault(name, {}), Status(name, self._traffic[name])
         context = Context(
-            plan.flow, project.root, project.settings, self._store, Status(name), inboxes=inboxes
+            plan.flow, project.root, project.settings, self._store, status, inboxes=inboxes
         )
         if isinstance(plan, Graph):
             context = replace(context, starter=Starter(self.executor, plan))
@@ -351,15 +352,19 @@ class Supervisor:
         """Of a flow that is gone or disabled."""
         self._unlock(name)
         metrics.forget(name)
+        if name not in self.plans:
+            self._traffic.pop(name, None)
 
     async def drain(self) -> bool:
         """Stop every flow. False if one is stuck in code that cannot be interrupted."""
         self._draining = True
+        self._backfiller.stop()
+        errands = [task for task in self.errands if task.cancel()]
         for running in self.flows.values():
             self._end(running)
         seconds = self.project.settings.drain_timeout
         ending = [asyncio.create_task(self.executor.drain(seconds)), *self._ending.values()]
-        _, stuck = await asyncio.wait(ending, timeout=seconds + CANCEL_SECONDS)
+        _, stuck = await asyncio.wait(ending + errands, timeout=seconds + CANCEL_SECONDS)
         return not stuck
 
 
@@ -376,20 +381,3 @@ async def _rest(context: Context, triggers: Collection[Trigger], stopping: async
 
 def _reads(plan: Loaded, queue: str) -> bool:
     return not isinstance(plan, Graph) or any(t.queue_in(plan.flow) == queue for t in plan.triggers)
-
-
-@contextmanager
-def _noting(errors: dict[str, str], name: str, outcome: str) -> Iterator[None]:
-    """Record and log why a file cannot be loaded. No file may bring the other flows down."""
-    try:
-        yield
-    except HeadraceError as error:
-        if (reason := redact(str(error))) != errors.get(name):
-            for line in reason.splitlines():
-                log.error("%s%s", line, outcome)
-        errors[name] = reason
-    except Exception as error:
-        log.exception("%s cannot be loaded%s", name, outcome)
-        errors[name] = f"{name}: loading it failed with {type(error).__name__}; see the log"
-    else:
-        errors.pop(name, None)

@@ -104,7 +104,7 @@ class _Drawing:
             kind=kind,
             type=kestra.our_name(role, plugin.type),
             parent=parent,
-            detail=_detail(plugin),
+            detail=detail_of(plugin),
             disabled=getattr(plugin, "disabled", False),
         )
         return self._add(node, location, after)
@@ -199,7 +199,7 @@ def _condition(gate: pipelines.Node) -> str:
     return "otherwise" if condition.endswith(") IS NOT TRUE") else condition
 
 
-def _detail(plugin: Plugin) -> str:
+def detail_of(plugin: Plugin) -> str:
     """From what is written, in which a secret is still an expression."""
     for key in TELLING_KEYS:
         value = plugin.written.get(key)

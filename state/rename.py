@@ -12,7 +12,7 @@ from .store import Store
 TABLES = (
     *("inbox_streams", "idempotency_keys", "letters", "inferred_types", "untold_letters"),
     *("revisions", "runs", "run_keys", "trigger_positions", "cursors"),
-    *("schedules", "schedule_pauses", "last_events", "paused_flows"),
+    *("schedules", "schedule_pauses", "last_events", "paused_flows", "backfills"),
 )
 OF_OLD = "instr(flow || ':', :old || ':') = 1"
 """The flow, and its `pipeline` tasks."""

@@ -41,7 +41,19 @@ CREATE TABLE letters (
     replay BLOB,
     created REAL NOT NULL,
     digest BLOB NOT NULL,
+    cause INTEGER,
     UNIQUE (flow, stream, position, ordinal, stage, digest)
+);
+CREATE INDEX letters_of_flow ON letters (flow);
+CREATE INDEX letters_of_cause ON letters (cause);
+CREATE TABLE letter_causes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    flow TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    field TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    UNIQUE (flow, stage, field, reason)
 );
 CREATE TABLE missed (
     letter INTEGER NOT NULL REFERENCES letters ON DELETE CASCADE,
@@ -63,6 +75,7 @@ CREATE TABLE revisions (
     file TEXT NOT NULL,
     source TEXT NOT NULL,
     created REAL NOT NULL,
+    author TEXT,
     PRIMARY KEY (flow, number)
 );
 CREATE TABLE runs (
@@ -72,8 +85,10 @@ CREATE TABLE runs (
     revision INTEGER NOT NULL,
     state TEXT NOT NULL,
     lane TEXT NOT NULL,
+    origin TEXT NOT NULL,
     parent TEXT,
     created REAL NOT NULL,
+    due REAL NOT NULL,
     ended REAL,
     restarts INTEGER NOT NULL DEFAULT 0,
     progress BLOB NOT NULL,
@@ -83,14 +98,31 @@ CREATE INDEX runs_of_flow ON runs (flow);
 CREATE INDEX unfinished_runs ON runs (flow, state, lane) WHERE ended IS NULL;
 CREATE INDEX finished_runs ON runs (flow, ended) WHERE ended IS NOT NULL;
 CREATE INDEX child_runs ON runs (parent) WHERE parent IS NOT NULL;
+CREATE UNIQUE INDEX run_shelves ON runs (flow, origin, state, created, number);
+CREATE TABLE run_tags (
+    number INTEGER NOT NULL,
+    tag INTEGER NOT NULL,
+    flow TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    state TEXT NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (number, tag),
+    FOREIGN KEY (flow, origin, state, created, number)
+        REFERENCES runs (flow, origin, state, created, number) ON UPDATE CASCADE ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE INDEX tag_shelves ON run_tags (tag, flow, origin, state, created, number);
 CREATE TABLE task_runs (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     key TEXT NOT NULL,
     change INTEGER NOT NULL,
+    task TEXT NOT NULL,
+    urgency INTEGER NOT NULL,
+    created REAL NOT NULL,
     record BLOB NOT NULL,
     PRIMARY KEY (run, key)
 ) WITHOUT ROWID;
 CREATE INDEX task_changes ON task_runs (run, change);
+CREATE INDEX task_shelves ON task_runs (run, task, urgency, created, key);
 CREATE TABLE logs (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     change INTEGER NOT NULL,
@@ -202,6 +234,16 @@ CREATE TABLE schedules (
     until INTEGER NOT NULL,
     PRIMARY KEY (flow, trigger)
 ) WITHOUT ROWID;
+CREATE TABLE backfills (
+    flow TEXT NOT NULL,
+    trigger TEXT NOT NULL,
+    instant INTEGER NOT NULL,
+    keyed INTEGER NOT NULL,
+    run TEXT,
+    state TEXT,
+    PRIMARY KEY (flow, trigger, instant)
+) WITHOUT ROWID;
+CREATE INDEX open_backfills ON backfills (flow, trigger, run DESC, instant) WHERE state IS NULL;
 CREATE TABLE last_events (
     flow TEXT NOT NULL,
     trigger TEXT NOT NULL,

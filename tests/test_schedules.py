@@ -376,7 +376,7 @@ def test_a_backfill_has_limits_and_reports_failures(project, clock, command):
     hourly(project, {"type": "fail"})
     backfill = "schedules", "backfill", "flow", "--to", "2027-06-01T01:00", "--from"
     assert "at most 10,000 instants" in command(*backfill, "2020-01-01", status=2).err
-    assert "before --from" in command(*backfill, "2028-01-01", status=2).err
+    assert "ends before it starts" in command(*backfill, "2028-01-01", status=2).err
     assert command(*backfill, "2027-06-01", status=1).out.count("FAILED") == 2
 
 

@@ -8,16 +8,21 @@ from . import Parser, add_command, add_wait, in_project, moment
 
 def add_to(commands: Any) -> None:
     def action(name: str, function: str, summary: str) -> Parser:
-        command = add_command(actions, name, in_project(f"schedules:{function}"), summary)
+        handler = in_project(f"commands.schedules:{function}")
+        command = add_command(actions, name, handler, summary, remote=True)
         command.add_argument("flow")
         command.add_argument("--trigger", help="which of the flow's schedules")
         return command
 
-    default = in_project("schedules:list_schedules")
-    group = add_command(commands, "schedules", default, "list, pause, run and backfill schedules")
+    default = in_project("commands.schedules:list_schedules")
+    group = add_command(
+        commands, "schedules", default, "list, pause, run and backfill schedules", remote=True
+    )
     group.set_defaults(flow=None, json=False)
     actions = group.add_subparsers(metavar="ACTION")
-    listing = add_command(actions, "list", default, "each one's next instant and last run")
+    listing = add_command(
+        actions, "list", default, "each one's next instant and last run", remote=True
+    )
     listing.add_argument("flow", nargs="?")
     listing.add_argument("--json", action="store_true", help="JSON Lines")
     action("pause", "pause_schedules", "start no runs until it is unpaused")

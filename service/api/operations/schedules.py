@@ -1,0 +1,352 @@
+"""Schedules and deadlines: listing, pausing, running now and backfilling."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time
+from functools import partial
+from itertools import islice, takewhile
+from sqlite3 import Connection
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from ....config.errors import Invalid, suggest
+from ....config.secrets import presentable
+from ....engine.plan import Plan
+from ....engine.runs.graph import Graph
+from ....engine.threads import in_thread
+from ....state import backfills, paused, runs, schedules
+from ....state.records import State
+from ....state.schedules import Schedule
+from ....triggers.schedule import ScheduleTrigger, timed
+from ....triggers.schedule.timed import Timed
+from ...backfills import run_at
+from ...inventory import inventory
+from ...project import Loaded
+from ...runs.starting import refuse_if_stopped
+from ..operation import Ask, Limit, Page, Reply, Stream, operation
+from ..site import Site
+
+MOST_BACKFILLED = 10_000
+FOLLOW_SECONDS = 0.1
+STEPS_AT_ONCE = 50
+
+Change = Callable[[Connection, Schedule, float], bool]
+
+
+class LastScheduled(Reply):
+    id: str
+    date: str | None
+    """Its instant."""
+    state: State
+
+
+class BackfillProgress(Reply):
+    total: int
+    left: int
+    """0 once it has ended."""
+    failed: int
+    dropped: int
+    """The instants that it was stopped before."""
+
+
+class ScheduleInfo(Reply):
+    """Its times have the offset of its zone."""
+
+    flow: str
+    trigger: str
+    kind: Literal["schedule", "deadline"]
+    cron: str
+    timezone: str
+    state: Literal["active", "paused", "disabled"]
+    """It is paused also while its flow is."""
+    paused_since: str | None
+    """Of its own pause."""
+    next: str | None
+    last: LastScheduled | None
+    backfill: BackfillProgress | None
+    """The latest one."""
+
+
+def timed_triggers(plan: Loaded) -> list[Timed]:
+    return [each for each in plan.triggers if isinstance(each, Timed)]
+
+
+def describe(database: Connection, plan: Loaded, trigger: Timed) -> ScheduleInfo:
+    schedule, text = Schedule(plan.flow.name, trigger.name), trigger.line.text
+    since = schedules.paused_since(database, schedule)
+    is_paused = since or paused.since(database, schedule.flow)
+    instant = None if is_paused or plan.flow.disabled else trigger.next_from(timed.now())
+    last = schedules.last_started(database, schedule) if isinstance(plan, Graph) else None
+    progress = backfills.tally(database, schedule)
+    return ScheduleInfo(
+        **schedule._asdict(),
+        kind="schedule" if isinstance(trigger, ScheduleTrigger) else "deadline",
+        cron=trigger.cron,
+        timezone=trigger.timezone,
+        state="disabled" if plan.flow.disabled else "paused" if is_paused else "active",
+        paused_since=text(since) if since else None,
+        next=text(instant) if instant else None,
+        last=LastScheduled(id=last.id, date=(last.trigger or {}).get("date"), state=last.state)
+        if last
+        else None,
+        backfill=BackfillProgress(**progress._asdict()) if progress else None,
+    )
+
+
+class ListSchedules(Ask):
+    flow: str | None = None
+    cursor: str | None = None
+    limit: Limit = 100
+
+
+class SchedulePage(Page[ScheduleInfo]):
+    errors: list[str] = []
+    """Of the files that are invalid, and may have more."""
+
+
+@operation("GET", "/schedules")
+async def list_schedules(site: Site, ask: ListSchedules) -> SchedulePage:
+    """Each schedule and deadline, with its next instant and its last run."""
+    if ask.flow:
+        plans, errors = [await site.flow(ask.flow)], []
+    else:
+        known = await inventory(site)
+        plans, errors = [*known.plans.values()], [*map(presentable, known.errors.values())]
+    named = {f"{p.flow.name}/{each.name}": (p, each) for p in plans for each in timed_triggers(p)}
+    chosen = sorted(name for name in named if name > (ask.cursor or ""))[: ask.limit + 1]
+    found = await site.read(lambda database: [describe(database, *named[n]) for n in chosen])
+    page = SchedulePage.of(found, ask.limit, lambda last: f"{last.flow}/{last.trigger}")
+    page.errors = errors
+    return page
+
+
+class WhichSchedule(Ask):
+    flow: str
+    trigger: str | None = None
+    """Where the flow has several. Without it, a pause or its end is for all of them."""
+
+    def subject(self) -> str:
+        return f"{self.flow}/{self.trigger}" if self.trigger else self.flow
+
+
+def _chosen(plan: Loaded, name: str | None) -> list[Timed]:
+    found = {each.name: each for each in timed_triggers(plan)}
+    if not found:
+        raise Invalid(f"the flow '{plan.flow.name}' has no schedule that is enabled")
+    if name and name not in found:
+        raise Invalid(f"'{plan.flow.name}' has no schedule '{name}'; {suggest(name, found)}")
+    return [found[name]] if name else [*found.values()]
+
+
+def only_schedule(plan: Loaded, name: str | None) -> ScheduleTrigger:
+    if plan.flow.disabled:
+        raise Invalid(f"the flow '{plan.flow.name}' is disabled")
+    found = [each for each in _chosen(plan, name) if isinstance(each, ScheduleTrigger)]
+    if not found:
+        raise Invalid("a deadline can only be listed, paused and unpaused")
+    if len(found) > 1:
+        raise Invalid(f"say which with --trigger: {', '.join(each.name for each in found)}")
+    return found[0]
+
+
+class SchedulesChanged(Reply):
+    flow: str
+    changed: dict[str, bool]
+    """By trigger. False if it was so already."""
+
+
+@operation("POST", "/schedules/{flow}/pause")
+async def pause_schedule(site: Site, ask: WhichSchedule) -> SchedulesChanged:
+    """Start no runs until it is unpaused. A run in progress goes on."""
+    return await _change(site, ask, schedules.pause)
+
+
+@operation("POST", "/schedules/{flow}/unpause")
+async def unpause_schedule(site: Site, ask: WhichSchedule) -> SchedulesChanged:
+    """Go on from the present."""
+    return await _change(site, ask, schedules.unpause)
+
+
+async def _change(site: Site, ask: WhichSchedule, change: Change) -> SchedulesChanged:
+    plan = await site.flow(ask.flow)
+    flow, names = plan.flow.name, [each.name for each in _chosen(plan, ask.trigger)]
+
+    def at_present(database: Connection) -> dict[str, bool]:
+        """The time is taken inside the transaction, so that the service has not gone past it."""
+        return {name: change(database, Schedule(flow, name), timed.now()) for name in names}
+
+    return SchedulesChanged(flow=flow, changed=await site.store.write(at_present))
+
+
+class ScheduleStarted(Reply):
+    id: str | None
+    """Of the run. A pipeline has none."""
+
+
+@operation("POST", "/schedules/{flow}/run")
+async def run_schedule(site: Site, ask: WhichSchedule) -> ScheduleStarted:
+    """Run it now, even if the schedule is paused or a condition does not hold."""
+    plan, executor = await site.flow(ask.flow), site.executor
+    trigger = only_schedule(plan, ask.trigger)
+    await refuse_if_stopped(site, plan.flow.name, plan.flow.disabled)
+    if isinstance(plan, Plan):
+        raise NotImplementedError
+    await executor.register(plan)
+    unconditional = trigger.model_copy(update={"conditions": []})
+    run = await in_thread(run_at, executor, plan, unconditional, int(timed.now()), keyed=False)
+    assert run
+    await executor.journal.create(run)
+    executor.take(plan.flow.name)
+    return ScheduleStarted(id=run.id)
+
+
+def _date_or_time(text: str) -> date:
+    value = (date if len(text) <= 10 else datetime).fromisoformat(text)
+    if not 1971 <= value.year < 9000:
+        raise ValueError("expected a date or a time, as in 2027-01-31T10:00")
+    return value
+
+
+DateOrTime = Annotated[
+    str,
+    Field(max_length=40, examples=["2027-01-31", "2027-01-31T10:00"]),
+    AfterValidator(lambda text: _date_or_time(text).isoformat()),
+]
+
+
+class Backfill(WhichSchedule):
+    first: DateOrTime = Field(alias="from")
+    """A time without an offset is in the schedule's zone."""
+    last: DateOrTime = Field(alias="to")
+    """It is included, and a date alone is all of that day."""
+    again: bool = False
+    """Also the instants that have had a run."""
+
+    def subject(self) -> str:
+        return f"{super().subject()} from {self.first} to {self.last}"
+
+
+class BackfillInstants(Reply):
+    flow: str
+    trigger: str
+    instants: list[str]
+    """Those to run, the oldest first."""
+    run_before: int
+    """How many in the range have had a run."""
+
+
+def _range(trigger: Timed, ask: Backfill) -> Iterator[int]:
+    first, last = map(_date_or_time, (ask.first, ask.last))
+    start, end = (
+        trigger.line.instant(each if isinstance(each, datetime) else datetime.combine(each, edge))
+        for each, edge in ((first, time.min), (last, time.max))
+    )
+    if end < start:
+        raise Invalid("the range ends before it starts")
+    end = min(end, timed.now())
+    return takewhile(lambda instant: instant <= end, trigger.line.starting(math.ceil(start)))
+
+
+async def _plan_backfill(site: Site, ask: Backfill) -> tuple[BackfillInstants, dict[int, bool]]:
+    """With each instant to run, whether it has had no run yet."""
+    graph = await site.flow(ask.flow)
+    flow, trigger = graph.flow.name, only_schedule(graph, ask.trigger)
+    if isinstance(graph, Plan):
+        raise Invalid("only runs of tasks can be backfilled; make the pipeline a 'pipeline' task")
+    instants = await in_thread(list, islice(_range(trigger, ask), MOST_BACKFILLED + 1))
+    if len(instants) > MOST_BACKFILLED:
+        raise Invalid(
+            f"a backfill takes at most {MOST_BACKFILLED:,} instants; "
+            f"end this one at {trigger.line.text(instants[-2])}"
+        )
+    known = await site.read(partial(schedules.taken, flow=flow, keys=[*map(trigger.key, instants)]))
+    done = {each for each in instants if trigger.key(each) in known}
+    variables = site.executor.variables_of(graph)
+    wanted = (each for each in instants if ask.again or each not in done)
+    due = await in_thread(list, (each for each in wanted if trigger.admits(each, variables)))
+    texts = await in_thread(list, map(trigger.line.text, due))
+    reply = BackfillInstants(flow=flow, trigger=trigger.name, instants=texts, run_before=len(done))
+    return reply, {each: each not in done for each in due}
+
+
+@operation("POST", "/schedules/{flow}/backfill/preview", access="try")
+async def preview_backfill(site: Site, ask: Backfill) -> BackfillInstants:
+    """The instants that a backfill would run: a dry run."""
+    return (await _plan_backfill(site, ask))[0]
+
+
+@operation("POST", "/schedules/{flow}/backfill")
+async def backfill(site: Site, ask: Backfill) -> BackfillInstants:
+    """Run past instants, one at a time and the oldest first. It answers once they are stored, and
+    the service goes on with them also after a restart."""
+    reply, due = await _plan_backfill(site, ask)
+    await refuse_if_stopped(site, reply.flow, disabled=False)
+    if due:
+        schedule = Schedule(reply.flow, reply.trigger)
+        await site.store.write(partial(backfills.add, schedule=schedule, due=due))
+    return reply
+
+
+class BackfillStopped(Reply):
+    dropped: int
+    run: str | None
+    """The run in progress, which goes on."""
+
+
+@operation("DELETE", "/schedules/{flow}/backfill")
+async def stop_backfill(site: Site, ask: WhichSchedule) -> BackfillStopped:
+    """Drop the instants that have not started. The same backfill would go on from there."""
+    plan = await site.flow(ask.flow)
+    schedule = Schedule(plan.flow.name, only_schedule(plan, ask.trigger).name)
+
+    def stop(database: Connection) -> BackfillStopped:
+        dropped, step = backfills.stop(database, schedule), backfills.next_step(database, schedule)
+        return BackfillStopped(dropped=dropped, run=step.run if step else None)
+
+    return await site.store.write(stop)
+
+
+class BackfillStep(Reply):
+    date: str
+    state: State | Literal["LEFT_OUT", "DROPPED"]
+    """`LEFT_OUT` if a condition did not hold or it has had a run since, and `DROPPED` if the
+    backfill was stopped before it."""
+    run: str | None
+    error: str | None
+    stops: bool
+    """It ends the backfill, as `stopAfter` says."""
+
+
+@operation("GET", "/schedules/{flow}/backfill")
+async def follow_backfill(site: Site, ask: WhichSchedule) -> Stream[BackfillStep]:
+    """Each instant of the latest backfill as it ends, from the oldest on."""
+    plan = await site.flow(ask.flow)
+    trigger = only_schedule(plan, ask.trigger)
+    schedule = Schedule(plan.flow.name, trigger.name)
+
+    def ended(database: Connection, after: int) -> tuple[dict[int, BackfillStep], bool]:
+        steps, found = backfills.steps(database, schedule, after, STEPS_AT_ONCE), {}
+        for instant, _, id, state in takewhile(lambda step: step.state, steps):
+            run = runs.find(database, id) if id else None
+            found[instant] = BackfillStep(
+                date=trigger.line.text(instant),
+                state=state,  # type: ignore[arg-type]
+                run=id,
+                error=presentable(run.error) if run and run.error else None,
+                stops=state in trigger.stop_after,
+            )
+        return found, bool(steps)
+
+    async def follow() -> Stream[BackfillStep]:
+        after, goes_on = 0, True
+        while goes_on:
+            found, goes_on = await site.read(partial(ended, after=after))
+            for step in found.values():
+                yield step
+            after = max(found, default=after)
+            if goes_on and not found:
+                await asyncio.sleep(FOLLOW_SECONDS)
+
+    return follow()

@@ -1,0 +1,90 @@
+"""The state of each flow in one word, and why."""
+
+from collections.abc import Collection
+from functools import partial
+from sqlite3 import Connection
+from typing import Literal, NamedTuple
+
+from ..engine.plan import Plan
+from ..state import overview, paused
+from ..state.overview import Glance
+from ..state.records import State
+from .api.site import Site
+from .inventory import Inventory
+from .project import Loaded
+
+FlowState = Literal[
+    "invalid", "disabled", "paused", "stalled", "degraded", "failed", "running", "idle", "enabled"
+]
+TROUBLED = ("invalid", "stalled", "degraded", "failed")
+NOTHING = Glance(None, None, False, False)
+
+
+class Standing(NamedTuple):
+    name: str
+    """Of the flow, or of a file that has never been valid."""
+    plan: Loaded | None
+    file: str
+    state: FlowState
+    reason: str | None
+    error: str | None
+    paused_since: float | None
+    glance: Glance
+
+    @property
+    def kind(self) -> Literal["pipeline", "tasks"] | None:
+        return None if self.plan is None else "pipeline" if self.plan.flow.pipeline else "tasks"
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.state in TROUBLED or self.error or self.glance.has_letters)
+
+
+async def standings(site: Site, known: Inventory, names: Collection[str]) -> list[Standing]:
+    pauses, glances = await site.read(partial(_stored, names=names))
+    found = []
+    for name in names:
+        plan, file = known.plans[name], known.files[name]
+        since, glance = pauses.get(name), glances[name]
+        state, reason = _judge(site, plan, since is not None, glance)
+        error = known.errors.get(file)
+        found.append(Standing(name, plan, file, state, reason, error, since, glance))
+    return found
+
+
+async def all_standings(site: Site, known: Inventory) -> list[Standing]:
+    """By name, with the files that have never been valid."""
+    found = await standings(site, known, known.plans)
+    for file in known.errors.keys() - known.files.values():
+        found.append(Standing(file, None, file, "invalid", None, known.errors[file], None, NOTHING))
+    return sorted(found, key=lambda each: each.name)
+
+
+def _stored(
+    database: Connection, names: Collection[str]
+) -> tuple[dict[str, float], dict[str, Glance]]:
+    return paused.flows(database), overview.glances(database, names)
+
+
+def _judge(
+    site: Site, plan: Loaded, is_paused: bool, glance: Glance
+) -> tuple[FlowState, str | None]:
+    name, service = plan.flow.name, site.supervisor
+    if plan.flow.disabled:
+        return "disabled", "its file says disabled: true"
+    running = service.flows.get(name) if service else None
+    problem = next(iter(running.status.problems.values()), None) if running else None
+    if is_paused:
+        if service and service.is_stopping(name):
+            return "paused", "it is still committing what it has read"
+        return "paused", problem
+    if running and (stages := running.status.stalled(site.project.settings.stall_after)):
+        return "stalled", f"no progress for too long in: {', '.join(stages)}"
+    if problem:
+        return "degraded", problem
+    if glance.last_state == State.FAILED:
+        return "failed", "its last run failed"
+    if running is None:
+        return "enabled", None
+    is_reading = isinstance(plan, Plan) and (plan.triggers or running.resting)
+    return "running" if is_reading or glance.is_busy else "idle", None
