@@ -65,7 +65,7 @@ services:
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
-    volumes: ["./examples/prometheus.yml:/etc/prometheus/prometheus.yml:ro"]
+    volumes: ["./examples/monitoring:/etc/prometheus:ro"]
 
 volumes:
   state:

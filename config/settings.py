@@ -15,6 +15,7 @@ from .model import Duration, Loading, Model, Name, ProjectPath, Size, validate
 from .naming import model_of
 from .postgres import PostgresServer
 from .remotes import FileServer
+from .tracing import Tracing
 
 SETTINGS_FILE = "headrace.yaml"
 
@@ -41,6 +42,8 @@ class Settings(Model):
     """Tokens by name, beside `HEADRACE_TOKEN` and `HEADRACE_READ_TOKEN`."""
     tls: ServerTls | None = None
     """The service's own certificate. It is read when the service starts."""
+    tracing: Tracing | None = None
+    """Traces are off without it, unless `OTEL_EXPORTER_OTLP_ENDPOINT` is set."""
     log_format: Literal["plain", "json"] = "plain"
     """How log lines are written to standard error."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

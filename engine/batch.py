@@ -1,5 +1,6 @@
 """Decoded rows on their way to the sinks, and where each came from."""
 
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..state.letters import Letter
-from . import cells
+from . import cells, tracing
 from .messages import ChangeDecoder, Changes, Decoder, Messages, Parcel, Span, TooWide
 from .rows import NO_ROWS, Column, Fault, Faults, Rows
 from .threads import in_thread
+from .tracing import Step
 
 
 class Origin:
@@ -133,6 +135,14 @@ class Batch:
     piece: Literal["more", "last"] | None = None
     entry: str | None = None
     arrived: float = 0
+    steps: tuple[Step, ...] = ()
+    """What has been done to it, for its trace."""
+
+    def after(self, step: str, since: float) -> "Batch":
+        if not tracing.exporter:
+            return self
+        done = Step(step, since, time.time(), {"rows": len(self.rows)})
+        return replace(self, steps=(*self.steps, done))
 
     @property
     def weight(self) -> int:
@@ -238,7 +248,7 @@ def _freeze(rows: Rows, indices: pa.Array) -> list[list[tuple[str, str, str | No
 
 def decode(parcels: Sequence[Parcel], first_ordinal: int = 0) -> Batch:
     """One batch from parcels that have the same decoder, extras and sinks."""
-    first, sinks = parcels[0]
+    (first, sinks), started = parcels[0], time.time()
     origin = Origin([parcel.messages for parcel in parcels], first_ordinal)
     faults = origin.decode()
     spans: dict[str, Span] = {}
@@ -256,7 +266,7 @@ def decode(parcels: Sequence[Parcel], first_ordinal: int = 0) -> Batch:
         entry=first.entry,
         arrived=min(part.arrived for part in origin.parts),
     )
-    return batch.rejecting_records("decode", faults)
+    return batch.rejecting_records("decode", faults).after("decode", started)
 
 
 async def decode_all(parcels: Sequence[Parcel], first_ordinal: int = 0) -> AsyncIterator[Batch]:

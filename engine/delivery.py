@@ -116,18 +116,21 @@ class Delivery:
 
     async def _deliver(self, writer: Writer, batch: Batch, size: int, ahead: Flight | None) -> None:
         written = ahead and await self._write_early(writer, batch.rows, ahead)
+        (trace := self._ledger.trace).add(batch)
         with self._context.status.busy(self.name):
             replacing = self.sink.replaces and batch.receivers and batch.piece == "last"
             has_work = len(batch.rows) or len(batch.deletes) or replacing
             if has_work and not written and not self._ledger.has_seen_enough:
                 writer.expect(batch.origin)
-                written = await writer.write(batch.rows, batch.deletes)
+                with trace.step("write"):
+                    written = await writer.write(batch.rows, batch.deletes)
             await self._ledger.written(batch, written or Written({}))
             if replacing:
                 await self._judge_snapshot(writer)
             await self._ledger.tell_witness(final=batch.piece != "more")
             if batch.piece != "more":
-                await writer.commit(self._ledger.committing())
+                with trace.step("commit"):
+                    await writer.commit(self._ledger.committing())
                 await self._ledger.committed()
             elif not written:  # a long run of empty pieces must not time the transaction out
                 await writer.idle(False)

@@ -16,6 +16,7 @@ from .batch import Batch
 from .contracts import Advance, Claim, Context, Owner, Sink, Written
 from .messages import Position, Span, lineage
 from .status import Tally
+from .tracing.commits import CommitTrace
 
 REFUSED_LETTERS = 1000
 """Enough to show what is wrong with a snapshot, which has to be sent again whole."""
@@ -54,6 +55,7 @@ class Ledger:
         self._epochs: dict[str, int] = {}
         self._unowned: dict[str, Owner] = {}
         self._open = Transaction()
+        self.trace = CommitTrace(self._flow, sink)
         self._status.count(sink, Tally())
 
     async def start(
@@ -168,11 +170,15 @@ class Ledger:
         transaction, self._open, self._history.in_doubt = self._open, Transaction(), None
         self.positions.update({stream: span.end for stream, span in transaction.spans.items()})
         self._count(transaction)
+        trace, self.trace = self.trace, CommitTrace(self._flow, self._sink)
+        if (tally := transaction.tally).read:
+            trace.send({"read": tally.read, "written": tally.written, "dead": tally.dead})
         if transaction.has_letters:
             await self._letters.confirm(self._flow, self._sink, self._offset)
 
     async def aborted(self) -> None:
         transaction, self._open = self._open, Transaction()
+        self.trace = CommitTrace(self._flow, self._sink)
         await self._withdraw_letters(transaction.spans)
 
     def _check_dead_ratio(self) -> None:

@@ -101,6 +101,8 @@ class Messages:
     key_decoder: Decoder | None = None
     topic: str | None = None
     """Set only if a sink wants it, as records of two topics then cannot share a batch."""
+    senders: Mapping[int, str] = field(default_factory=dict)
+    """By offset, the `traceparent` of some records. Only while tracing is on."""
     piece: Literal["more", "last"] | None = None
     """Set on all the parts of an input that commits in one piece."""
     sinks: frozenset[str] | None = None

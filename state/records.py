@@ -64,6 +64,8 @@ class Run(Struct, eq=False, omit_defaults=True):
     awaited: bool = False
     """Its parent waits for it."""
     depth: int = 0
+    traceparent: str | None = None
+    """The span that it came from: a sender's, or a parent's task."""
     labels: dict[str, str] = {}
     part: int = 0
     """How many of `tasks`, `errors` and `finally` are behind it."""

@@ -5,6 +5,7 @@ from functools import partial
 from ..config.errors import Failure
 from ..config.flow import flow_name
 from ..config.model import Labels, Name, Value
+from ..engine import tracing
 from ..engine.runs.contracts import Outputs, Task
 from ..engine.runs.job import Job
 from ..engine.runs.starter import Starter
@@ -90,6 +91,7 @@ class Subflow(Task):
         labels = (job.run.labels if self.inherit_labels else {}) | self.labels
         run = await in_thread(Starter(job.executor, graph).new_run, self.inputs, labels, id)
         run.parent, run.awaited, run.depth = job.run.id, self.wait, job.run.depth + 1
+        run.traceparent = tracing.passed_on().get(tracing.HEADER)
         run.trigger = {
             "executionId": job.run.id,
             "namespace": job.flow.namespace,

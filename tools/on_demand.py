@@ -5,9 +5,15 @@ from debezium import Debezium
 import chromium
 from brokers import Kafka
 from kdc import Kdc
+from prometheus import Prometheus
 from registries import Apicurio
 
 if __name__ == "__main__":
     chromium.install()
-    for server in (Apicurio("apicurio"), Debezium("debezium", Kafka("kafka"), {}), Kdc("kdc")):
+    for server in (
+        Apicurio("apicurio"),
+        Debezium("debezium", Kafka("kafka"), {}),
+        Kdc("kdc"),
+        Prometheus("prometheus"),
+    ):
         server.install()

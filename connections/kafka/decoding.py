@@ -4,14 +4,14 @@ import re
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import cycle, repeat
+from itertools import cycle, islice, repeat
 from operator import attrgetter
 from typing import Any
 
 import orjson
 
 from ...config import types
-from ...engine import times
+from ...engine import times, tracing
 from ...engine.messages import Extra, Label, Messages, Position
 from ...engine.threads import in_thread
 from ...formats.envelopes.unwrapping import unwrap
@@ -68,7 +68,7 @@ class Decoding:
 
         `partitions` is how many the topic has.
         """
-        keep_records = bool(self._options.metadata) or "key" in labels
+        keep_records = bool(self._options.metadata or tracing.exporter) or "key" in labels
         for part in unpack_fetch(fetched, start, stop, keep_records):
             found = self.messages_in(stream, fetched.partition, start, part, labels, partitions)
             async for messages in found:
@@ -100,6 +100,7 @@ class Decoding:
             },
             keys=_keys(part, "key" in labels or bool(self._keys and self._key_fields)),
             topic=partition.topic if "topic" in labels else None,
+            senders=_senders(part.records) if tracing.exporter else {},
         )
         return self.with_decoders(messages, partition.topic, partitions)
 
@@ -186,6 +187,17 @@ def _keys(part: Part, every: bool) -> list[bytes | None] | None:
         return list(map(attrgetter("key"), part.records))
     gone = part.tombstone_keys
     return [*map(gone.get, range(len(part.values)))] if gone else None
+
+
+def _senders(records: Sequence[Any]) -> dict[int, str]:
+    """Of the first records whose traces are sampled: the last digit of the flags is then odd."""
+    sampled = (
+        (record.offset, value.decode("latin-1"))
+        for record in filter(attrgetter("headers"), records)
+        for name, value in record.headers
+        if name == tracing.HEADER and value and value[54:55].strip(b"02468ace")
+    )
+    return dict(islice(sampled, tracing.MOST_CONTINUED))
 
 
 def _extra(selector: str, partition: Partition, records: Sequence[Any]) -> Extra:

@@ -15,6 +15,7 @@ from ...config.retry import Retry
 from ...state.records import Attempt, State, worst
 from ..persistence import first_cause
 from ..threads import in_thread
+from ..tracing.runs import within
 from .contracts import Group, Task
 from .job import Job
 from .logbook import shortened
@@ -133,7 +134,8 @@ async def _attempt(job: Job) -> None:
         walk.save(record)
         if task.nature == "works":
             await job.durable()
-        await _run(job, task)
+        with within(job.run, record):
+            await _run(job, task)
     except (Exception, asyncio.CancelledError) as error:
         if walk.halting or _is_cancelled(error):
             raise asyncio.CancelledError from None  # whatever its clean-up has raised

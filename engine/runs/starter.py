@@ -14,6 +14,7 @@ from ...state import queue
 from ...state.records import Run, new_run_id
 from ...state.runs import NewRun
 from ..contracts import Occasion, Trigger
+from ..tracing.runs import sender_of
 from .executor import Executor
 from .graph import Graph
 from .variables import iso
@@ -48,7 +49,7 @@ class Starter:
         run = self._blank(occasion.run_id)
         run.trigger_id, run.trigger, run.depth = trigger.name, occasion.variables, occasion.depth
         run.lane = "" if trigger.overlaps else trigger.name
-        run.refusal = occasion.refusal
+        run.refusal, run.traceparent = occasion.refusal, sender_of(occasion.variables)
         if run.depth > MAX_DEPTH:
             run.refusal = f"{MAX_DEPTH} runs in a row have each started the next; is this a loop?"
         if run.refusal:

@@ -22,6 +22,7 @@ from ...state.records import PASSED, LogLine, Run, State, TaskRun, worst
 from ...state.sealing import unseal
 from .. import metrics
 from ..threads import in_thread
+from ..tracing.runs import run_ended, task_ended
 from .attempts import INTERRUPTED, perform, reason
 from .contracts import Level, Task
 from .graph import Graph
@@ -110,6 +111,7 @@ class Walk:
         self._enter(state)
         metrics.RUNS.labels(run.flow, state.value).inc()
         metrics.RUN_SECONDS.labels(run.flow).observe(run.ended - run.created)
+        run_ended(run)
         await self._journal.durable()
 
     async def _load(self) -> None:
@@ -265,6 +267,7 @@ class Walk:
 
     async def _step(self, task: Task, place: Place) -> State:
         await self.executor.breathe()
+        await self.executor.holds.wait(self.run)
         if self.halting:
             raise asyncio.CancelledError
         record = self._record(task, place)
@@ -317,6 +320,7 @@ class Walk:
         self.publish(record)
         self.save(record)
         metrics.TASK_RUNS.labels(self.run.flow, record.task, state.value).inc()
+        task_ended(self.run, record)
 
     def save(self, record: TaskRun) -> None:
         record.change = self._logbook.next_change()

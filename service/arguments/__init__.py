@@ -89,6 +89,7 @@ def in_project(function: str, needs_secrets: bool = True) -> Handler:
     """Runs the coroutine that `module:function` makes from the project and the arguments."""
 
     def handle(arguments: argparse.Namespace) -> int:
+        from ...engine import tracing
         from .. import logs
         from ..project import Project
 
@@ -97,6 +98,7 @@ def in_project(function: str, needs_secrets: bool = True) -> Handler:
         )
         settings = project.settings
         logs.configure(arguments.log_format or settings.log_format, settings.log_level)
+        tracing.configure(settings.tracing)
         work: Coroutine[Any, Any, int] = resolve_name(f"headrace.service.{function}")(
             project, arguments
         )

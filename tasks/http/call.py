@@ -23,7 +23,7 @@ from .options import MAX_ANSWER_BYTES, Options, Proxy
 CHUNK_BYTES = 1 << 20
 QUOTED_CHARACTERS = 500
 """How much of a failed answer is shown."""
-PUBLIC_HEADERS = ("content-type", "accept", "user-agent")
+PUBLIC_HEADERS = ("content-type", "accept", "user-agent", "traceparent")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from ...config.expressions.pieces import joined, literal
 from ...config.expressions.url import to_form, to_header, to_url
 from ...config.inputs import FILE_SCHEME
 from ...connections.http import Request, resolve
+from ...engine import tracing
 from ...engine.contracts import BadData
 from ...engine.runs.job import Job
 from .options import Auth, Options
@@ -40,6 +41,8 @@ async def compose(task: "HttpTask", job: Job) -> AsyncIterator[Request]:
         query = "&".join(filter(None, [url.raw_query_string, _encoded(task.params)]))
         url = resolve(f"{url.with_query(None)}?{query}")
     headers = headers_of(task.headers, task.options, url)
+    for name, value in tracing.passed_on().items():
+        headers.setdefault(name, value)
     default = FORM if task.form_data else "application/json"
     content_type = headers.setdefault("Content-Type", _header(task.content_type or default))
     media_type = content_type.partition(";")[0].strip().lower()

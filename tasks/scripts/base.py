@@ -17,6 +17,7 @@ from ...connections.processes import minimal_environment
 from ...connections.workspace.files import WithFiles, keep, keep_matching
 from ...connections.workspace.folders import WORK, area_of, make_durable, names_in, remove, renew
 from ...connections.workspace.rendering import PATHS, Renderer, about
+from ...engine import tracing
 from ...engine.runs.contracts import Outputs
 from ...engine.runs.job import Job
 from ...engine.threads import in_thread
@@ -148,6 +149,7 @@ class ScriptTask(WithFiles):
                     for name, value in self.env.items()
                 }
         env = minimal_environment() | {
+            **tracing.passed_on("TRACEPARENT"),
             "WORKING_DIR": str(folder),
             "OUTPUT_DIR": str(area / OUTPUT),
             "GIT_CEILING_DIRECTORIES": str(folder.parent),  # or git finds the project's repository

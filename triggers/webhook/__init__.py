@@ -20,6 +20,8 @@ from ...formats.options import ReadOptions
 from ...state.inbox import Event
 from .signature import Signature
 
+SENDER = "\0traceparent"
+"""Its key among the stored headers of a request, which no field can have."""
 QUEUE = "webhook"
 OBJECT, FORM = "object", "form"
 """Inbox formats beside the reader's own: one JSON object, and one made from a form."""
@@ -139,7 +141,8 @@ class WebhookTrigger(Trigger, ReadOptions):
         from ...formats.json import JsonDecoder
         from ...formats.reader import unpack
 
-        headers = [orjson.loads(each.metadata or b"{}") for each in events] if self.metadata else []
+        has_headers = self.metadata or any(each.metadata for each in events)
+        headers = [orjson.loads(each.metadata or b"{}") for each in events] if has_headers else []
         documents = Messages(
             stream,
             Position(start),
@@ -156,6 +159,7 @@ class WebhookTrigger(Trigger, ReadOptions):
                 )
                 for name in self.metadata
             },
+            senders={n: each[SENDER] for n, each in enumerate(headers, start) if SENDER in each},
             arrived=events[0].received,
         )
         if all(each.format == OBJECT for each in events):

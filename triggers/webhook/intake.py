@@ -6,12 +6,13 @@ import orjson
 from aiohttp import web
 
 from ...config.errors import HeadraceError
+from ...engine import tracing
 from ...engine.contracts import Context
 from ...engine.inbox_reader import inbox_of
 from ...engine.threads import in_thread
 from ...formats.options import is_packed
 from ...state.inbox import Event, InboxFull
-from . import FORM, OBJECT, QUEUE, WebhookTrigger
+from . import FORM, OBJECT, QUEUE, SENDER, WebhookTrigger
 from .body import Refused, as_sent, examine, media_type_of
 from .gate import INLINE_BYTES, RETRY, Gate
 from .identity import Identity, conflict
@@ -49,10 +50,12 @@ class Intake(Gate):
         return web.Response(status=202, body=answer, content_type="application/json")
 
     def _metadata(self, request: web.BaseRequest) -> bytes | None:
-        if not self._trigger.metadata:
-            return None
         found = {}
+        if tracing.exporter and (
+            sender := tracing.SpanId.parse(request.headers.get(tracing.HEADER))
+        ):
+            found[SENDER] = str(sender)
         for name, selector in self._trigger.metadata.items():
             if values := request.headers.getall(selector.removeprefix("header."), None):
                 found[name] = as_sent(", ".join(values)).decode("latin-1")
-        return orjson.dumps(found)
+        return orjson.dumps(found) if found else None
