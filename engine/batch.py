@@ -181,6 +181,8 @@ class Batch:
                     {"row": as_here, "entry": stage},
                     f".{index - bisect_left(numbers, record)}",
                 )
+            else:  # so that the record can be corrected in its own format
+                replay["read"] = self.origin.parts[0].decoder.recipe
             replay["header"] = source.header
             if styles := _styles(rows if is_part else source):
                 replay["styles"] = styles
@@ -194,6 +196,7 @@ class Batch:
         order = sorted(faults)
         extras = _freeze(Rows.of(self.origin.extras[0], len(self.origin)), cells.integers(order))
         replay = {"recipe": self.origin.parts[0].decoder.recipe, "entry": self.entry}
+        replay |= {"styles": styles} if (styles := _styles(self.origin.rows)) else {}
         letters = [
             self._letter(stage, record, "", faults[record], {**replay, "row": row})
             for record, row in zip(order, extras, strict=True)

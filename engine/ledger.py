@@ -14,6 +14,7 @@ from ..state.letters import REPLAY_QUEUE, Letter, Letters
 from . import cells, metrics
 from .batch import Batch
 from .contracts import Advance, Claim, Context, Owner, Sink, Written
+from .latest import Accepted
 from .messages import Position, Span, lineage
 from .status import Tally
 from .tracing.commits import CommitTrace
@@ -28,6 +29,7 @@ class Transaction:
     tally: Tally = field(default_factory=Tally)
     rows: int = 0
     """Rows that the target took. The tally counts the records that they came from."""
+    last: Accepted | None = None
     bad_rows: int = 0
     has_letters: bool = False
     arrived: float = 0
@@ -116,6 +118,8 @@ class Ledger:
         transaction.tally.add(_tally(batch, written.skipped))
         transaction.rows += count - len(of_rows) - written.skipped
         transaction.bad_rows += len(batch.letters)
+        if count > len(of_rows) + written.skipped:
+            transaction.last = Accepted(batch.rows, of_rows)
 
     async def tell_witness(self, final: bool) -> None:
         if self._witness:
@@ -199,6 +203,7 @@ class Ledger:
     def _count(self, transaction: Transaction) -> None:
         tally, recent, labels = transaction.tally, self._history.recent, (self._flow, self._sink)
         self._status.count(self._sink, tally)
+        self._status.traffic.committed(self._sink, transaction.rows, transaction.last)
         if tally.read:
             recent.appendleft(tally)
             if len(recent) > self._limit.window:

@@ -28,6 +28,8 @@ def no_earlier_secrets():
     """Or one test's password would be masked in another's messages."""
     secrets._known.clear()
     secrets.found_secrets.clear()
+    secrets.former_secrets.clear()
+    secrets.use_secrets_of(None)
 
 
 @pytest.fixture

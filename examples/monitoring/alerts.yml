@@ -20,7 +20,9 @@ groups:
         annotations:
           summary: "The sink {{ $labels.sink }} of {{ $labels.flow }} has new dead letters"
       - alert: HeadraceLagGrowing
-        expr: headrace_lag > 100 and deriv(headrace_lag[15m]) > 0
+        expr: >-
+          headrace_lag > 100 and deriv(headrace_lag[15m]) > 0
+          unless on (flow) headrace_flow_paused == 1
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -47,7 +49,9 @@ groups:
         annotations:
           summary: "A run of {{ $labels.flow }} failed"
       - alert: HeadraceRunsPilingUp
-        expr: headrace_runs_queued > 10 and deriv(headrace_runs_queued[15m]) > 0
+        expr: >-
+          headrace_runs_queued > 10 and deriv(headrace_runs_queued[15m]) > 0
+          unless on (flow) headrace_flow_paused == 1
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -40,7 +40,9 @@ class Intake(Gate):
             receipt = await self._inbox.add(event, once)
         except InboxFull:
             raise Refused(
-                429, "the inbox is full, because a sink is slow or down; try again", RETRY
+                429,
+                "the inbox is full: the flow is paused, or a sink is slow or down; try again",
+                RETRY,
             ) from None
         except HeadraceError as error:
             raise self.not_stored(error) from None
