@@ -14,7 +14,7 @@ from .arguments import Parser, add_common
 
 FAILED, INVALID = 1, 2
 MODULES = (
-    *("init", "serve", "run", "check", "query", "preview", "connections"),
+    *("init", "serve", "run", "check", "tests", "query", "preview", "connections", "secrets"),
     *("flows", "executions", "schedules", "dead_letters", "positions"),
 )
 """In `arguments/`, in the order of the help."""

@@ -7,13 +7,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from sqlite3 import Connection
+from sqlite3 import Connection, connect
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from ...config.errors import Halt
+from ...state.schema import FORMAT, SCHEMA
 from ...state.store import Store
 from .given import Given
 from .outcome import Line, Outcome, SinkRows
@@ -38,8 +39,17 @@ class Unmet(Halt):
 
 class _ScratchStore(Store):
     def _prepare(self, database: Connection) -> None:
-        super()._prepare(database)
-        database.execute("PRAGMA synchronous=OFF")
+        """From a copy, and without waiting for the disk."""
+        for setting in ("synchronous=OFF", "journal_mode=MEMORY", "foreign_keys=ON"):
+            database.execute(f"PRAGMA {setting}")
+        _empty_state().backup(database)
+
+
+@cache
+def _empty_state() -> Connection:
+    database = connect(":memory:", check_same_thread=False)
+    database.executescript(f"{SCHEMA}; PRAGMA user_version={FORMAT}")
+    return database
 
 
 @cache
@@ -96,7 +106,8 @@ class ToOutcome(logging.Handler):
         self._lines, self._most = bench.outcome.logs, bench.limits.rows
 
     def emit(self, record: logging.LogRecord) -> None:
-        if len(self._lines) < self._most:
+        is_ddl = record.getMessage().startswith(("CREATE ", "ALTER "))  # in the scratch's dialect
+        if len(self._lines) < self._most and not is_ddl:
             level = record.levelname.removesuffix("ING")
             self._lines.append(Line("", level, record.getMessage()))
 

@@ -45,12 +45,13 @@ def collect_runs(
     """`id` is of the run that the others are subflows of. `skipped` holds run ids and keys."""
     outcome, most = bench.outcome, bench.limits.rows
     lines = []
-    for run in reversed(runs.search(database, limit=most)):
+    query = f"SELECT {runs.COLUMNS} FROM runs ORDER BY number LIMIT ?"
+    for run in map(runs.decode, database.execute(query, (most,)).fetchall()):
         prefix = "" if run.id == id else f"{run.flow}/"
         if run.id == id:
             outcome.state, outcome.error = run.state.value, run.error
             outcome.outputs, outcome.labels = run.outputs, run.labels
-        for record in sorted(runs.task_runs(database, run, limit=most), key=lambda r: r.created):
+        for record in sorted(runs.task_runs(database, run), key=lambda r: r.created):
             state = State.SKIPPED if (run.id, record.key) in skipped else record.state
             outcome.tasks.append(
                 TaskResult(
@@ -62,7 +63,7 @@ def collect_runs(
                     record.error,
                 )
             )
-        lines += [(each, prefix) for each in runs.logs(database, run, limit=most)]
+        lines += [(each, prefix) for each in runs.logs(database, run)]
     for line, prefix in sorted(lines, key=lambda pair: pair[0].time)[:most]:
         task = line.task.partition("[")[0]
         outcome.logs.append(Line(prefix + task, line.level, line.message))

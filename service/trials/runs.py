@@ -88,7 +88,7 @@ async def try_tasks(
     try:
         await executor.start(run)
         await executor.ended(run.id)
-        while executor.live_runs or await bench.store.read(queue.busy_flows):
+        while await bench.store.read(queue.busy_flows):
             await asyncio.sleep(0.005)  # subflows that it did not wait for
     finally:
         dispatching.cancel()

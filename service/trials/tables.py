@@ -1,96 +1,26 @@
 """Every table sink writes to a DuckDB in memory, through the one table writer."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from contextlib import asynccontextmanager
 from typing import Any
 
 import duckdb
 
-from ...config.duckdb import DuckDbFile
-from ...config.types import ColumnType, parse_type
+from ...config.types import parse_type
 from ...connections.duckdb.database import first_line
-from ...connections.duckdb_file.opening import open_database
-from ...connections.duckdb_file.reach import Reach
-from ...connections.duckdb_file.results import projection, to_rows
 from ...connections.tables import TableSink
-from ...connections.tables.positions import TABLE as POSITIONS
-from ...connections.tables.table import Table
-from ...engine.contracts import Context, Sink, Writer
+from ...connections.tables.writer import TableWriter
+from ...engine.contracts import Context, Owner, Sink, Writer
+from ...engine.messages import Position
 from ...engine.rows import NO_ROWS
 from ...engine.threads import in_thread
-from ...sinks.duckdb.database import DuckDbDatabase
 from ...sinks.duckdb.dialect import DIALECT, _sql_type
-from ...sinks.duckdb.transaction import Transaction
 from .bench import Bench, recast
+from .database import RememberedPositions, Scratch, Session
 from .given import GivenColumn, GivenTable, Misfit
 from .outcome import SinkRows
-from .samples import as_records, as_values, rows_of
+from .samples import as_records, rows_of
 from .sinks import Target
-
-MEMORY_BYTES = 512 << 20
-
-
-@dataclass
-class Scratch:
-    """In place of one connection's database."""
-
-    path: Path
-    """Nothing is there. It names the database in messages and locks."""
-    connection: duckdb.DuckDBPyConnection
-    declared: dict[str, dict[str, ColumnType]] = field(default_factory=dict)
-    named: set[str] = field(default_factory=set)
-    """The tables that flows name, as opposed to those that records choose."""
-
-    def tables(self) -> list[str]:
-        query = (
-            "SELECT schema_name, table_name FROM duckdb_tables() WHERE NOT temporary ORDER BY ALL"
-        )
-        found = self.connection.execute(query).fetchall()
-        return [n if s == "main" else f"{s}.{n}" for s, n in found if n != POSITIONS]
-
-    def read(self, table: str, most: int) -> SinkRows:
-        name = DIALECT.table(table)
-        try:
-            whole = self.connection.sql(f"FROM {name} ORDER BY rowid LIMIT {most}")
-        except duckdb.CatalogException:
-            return SinkRows("table")
-        found = SinkRows("table")
-        for batch in whole.project(projection(whole.types)).to_arrow_table().to_batches():
-            found.rows += as_values(to_rows(whole.columns, whole.types, batch), most)
-        found.count = len(found.rows)
-        if found.count == most:
-            ((found.count,),) = self.connection.execute(f"SELECT count(*) FROM {name}").fetchall()
-        return found
-
-
-class _Session(DuckDbDatabase):
-    def __init__(self, scratch: Scratch, context: Context) -> None:
-        file = DuckDbFile.model_construct(url=f"duckdb:{scratch.path}")
-        super().__init__(file, context.status.warn, inspecting=False)
-        self._scratch = scratch
-        self._sized: dict[str, tuple[Table, Table]] = {}
-
-    async def _borrow(self) -> Transaction:
-        if self._work is None:
-            cursor = self._loan.enter_context(closing(self._scratch.connection.cursor()))
-            self._work = Transaction(cursor, self._scratch.path)
-        return self._work
-
-    async def look_at(self, name: str) -> Table | None:
-        """DuckDB forgets the length of a varchar."""
-        table, declared = await super().look_at(name), self._scratch.declared.get(name, {})
-        if table is None or not any(each.max_chars for each in declared.values()):
-            return table
-        if name not in self._sized or self._sized[name][0] is not table:
-            sized = {
-                each: replace(table.columns[each], type=kind, sql_type=kind.name)
-                for each, kind in declared.items()
-                if kind.max_chars
-            }
-            self._sized[name] = table, replace(table, columns={**table.columns, **sized})
-        return self._sized[name][1]
 
 
 class _ScratchSink(TableSink):
@@ -105,13 +35,17 @@ class _ScratchSink(TableSink):
         problem: str | None = self.real.name_problem(table)
         return problem
 
-    def connect(self, context: Context) -> _Session:
-        return _Session(self.tables_of.scratch, context)
+    def connect(self, context: Context) -> Session:
+        return Session(self.tables_of.scratch, context)
 
     @asynccontextmanager
     async def open(self, context: Context) -> AsyncIterator[Writer]:
         await self.tables_of.prepare(self, context)
         async with super().open(context) as writer:
+            assert isinstance(writer, TableWriter)
+            owner = Owner(context.flow.name, self.name)
+            kept = RememberedPositions(self.tables_of.scratch, owner, self.tables_of.positions)
+            writer._positions = writer._work.positions = kept
             yield writer
 
 
@@ -121,6 +55,7 @@ class Tables(Target):
         self._own: dict[str, None] = {}
         self._children: dict[str, None] = {}
         self._is_routed = self._is_prepared = False
+        self.positions: dict[str, Position] = {}
 
     def stand_in(self, sink: TableSink) -> Sink:
         self._place = sink.target.removesuffix(sink.table)
@@ -133,10 +68,8 @@ class Tables(Target):
     def scratch(self) -> Scratch:
         databases = self.bench.databases
         if self._place not in databases:
-            connection = open_database(None, MEMORY_BYTES, Reach())
-            self.bench.closing.callback(connection.close)
-            path = self.bench.folder / f"database-{len(databases) + 1}"
-            databases[self._place] = Scratch(path, connection)
+            new = Scratch(self.bench.folder / f"trial_database_{len(databases) + 1}")
+            databases[self._place] = self.bench.closing.enter_context(new.attached())
         scratch: Scratch = databases[self._place]
         return scratch
 
@@ -165,9 +98,11 @@ class Tables(Target):
         statements = DIALECT._schema_of(table)
         parts = [_definition(table, *each, statements) for each in given.columns.items()]
         parts += [f"PRIMARY KEY ({', '.join(map(DIALECT.identifier, key))})"] if key else []
+        statements += [f"CREATE TABLE {DIALECT.table(table)} ({', '.join(parts)})"]
         try:
-            for sql in (*statements, f"CREATE TABLE {DIALECT.table(table)} ({', '.join(parts)})"):
-                self.scratch.connection.execute(sql)
+            with self.scratch.cursor() as cursor:
+                for sql in statements:
+                    cursor.execute(sql)
         except duckdb.Error as error:
             raise Misfit(
                 f"no such table can be made: {first_line(error)}", "tables", name
@@ -188,11 +123,11 @@ class Tables(Target):
             type=sink.type, table=table, key=key, mode="append", real=sink.real, tables_of=self
         )
         async with filler.open(context) as writer:
-            await writer.positions()
             for index, (reason, column) in (await writer.write(rows, NO_ROWS)).faults.items():
                 about = f"{column}: {reason}" if column else reason
                 raise Misfit(f"the table cannot hold this: {about}", "tables", name, "rows", index)
             await writer.commit([])
+        self.scratch.sessions -= 1  # it has ended before the sink's own begins
 
     def contents(self) -> Iterator[tuple[str, SinkRows]]:
         scratch, most = self.scratch, self.bench.limits.rows

@@ -210,7 +210,7 @@ def _keys_of(task: Task, job: Job) -> dict[str, Any]:
     lent = {name: made if name == "outputFiles" else f"<{name}>" for name in task.lends}
     variables = lent | job.variables
     if isinstance(task, PythonFunction):
-        outputs = variables["outputs"]
+        outputs = job.variables["outputs"]
         return {"uses": {each: outputs.get(each, {}).get("value") for each in task.uses}}
     keys = {}
     for key, value in job.task.written.items():

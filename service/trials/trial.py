@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,10 +50,15 @@ class Trials:
         self._documents: dict[Path, tuple[object, Document]] = {}
 
     async def run(
-        self, flow: str | Document, given: Given, limits: Limits | None = None
+        self,
+        flow: str | Document,
+        given: Given,
+        limits: Limits | None = None,
+        check: Callable[[Loaded, Callable[[str], Graph]], None] | None = None,
     ) -> Outcome:
         """`flow` is a name, a file or a text. One at a time in a process.
 
+        `check` first sees the flow, and a way to find its subflows.
         Raises `Invalid` for a wrong flow, and `Misfit` if what is given does not suit it.
         """
         secrets, limits = dict(given.secrets), limits or Limits()
@@ -64,6 +69,8 @@ class Trials:
         ):
             project = _Project(self.root, secrets, self._documents)
             loaded = project.find(flow) if isinstance(flow, str) else project.parse(flow)
+            if check:
+                check(loaded, project.find_graph)
             try:
                 async with asyncio.timeout(limits.seconds):
                     await _try(loaded, project, bench)
