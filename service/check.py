@@ -1,6 +1,7 @@
 """`headrace check`."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..config.errors import Invalid
@@ -13,7 +14,7 @@ from .project import Loaded, Project
 from .watched import refuse_unknown_names
 
 
-def check(root: Path, path: Path | None) -> int:
+def files_to_check(root: Path, path: Path | None, unset: set[str]) -> tuple[Project, list[Path]]:
     """`path` is a flow, a folder of flows, a project, or a project's settings."""
     if path and not path.exists() and not (path := root / path).exists():
         raise Invalid(f"there is no file or folder {path}")
@@ -21,11 +22,16 @@ def check(root: Path, path: Path | None) -> int:
         root, path = path.parent, None
     elif path and (path / "flows").is_dir():
         root, path = path, None
-    unset: set[str] = set()
     project = Project(root, unset)
     path = path.resolve() if path else project.root / "flows"
     if not (files := [path] if path.is_file() else project.flow_files(path)):
         raise Invalid(f"there are no flows in {path}; start a project with: headrace init")
+    return project, files
+
+
+def check(root: Path, path: Path | None) -> int:
+    unset: set[str] = set()
+    project, files = files_to_check(root, path, unset)
     flows = project.load_all(files)
     refuse_unknown_names(project, flows)
     errors, catalog = [*flows.errors.values()], Catalog(project)
@@ -33,7 +39,9 @@ def check(root: Path, path: Path | None) -> int:
         if isinstance(plan, Graph) and (problems := _subflow_problems(plan, catalog)):
             errors += problems
         else:
-            _describe(project, file, plan)
+            print_valid(
+                project.name_of(file), plan.flow.name, guarantees(plan, project.root), notes(plan)
+            )
     if unset:
         print(f"note: these secrets are not set here: {', '.join(sorted(unset))}", file=sys.stderr)
     if errors:
@@ -47,18 +55,26 @@ def _subflow_problems(graph: Graph, catalog: Catalog) -> list[str]:
     return subflow_problems(graph, catalog.current)
 
 
-def _describe(project: Project, file: Path, plan: Loaded) -> None:
-    print(f"{project.name_of(file)}: {plan.flow.name} is valid")
-    if isinstance(plan, Plan):
-        for name, sink in plan.sinks.items():
-            target = redact(sink.target.removeprefix(f"{project.root}/"))
-            print(f"  {name} -> {target}: {sink.promise}")
-    else:
-        tasks_by_note: dict[str, list[str]] = {}
-        for name, node in plan.nodes.items():
-            for note in (node.task.caveat or "").splitlines():
-                tasks_by_note.setdefault(note, []).append(name)
-        for note, names in tasks_by_note.items():
-            print(f"  {', '.join(names)}: {note}")
-    for note in filter(None, (trigger.caveat for trigger in plan.triggers)):
-        print(f"  note: {note}")
+def guarantees(plan: Loaded, root: Path) -> Iterator[tuple[str, str, str]]:
+    """Each sink's name, target and promise."""
+    for name, sink in plan.sinks.items() if isinstance(plan, Plan) else ():
+        yield name, redact(sink.target.removeprefix(f"{root}/")), sink.promise
+
+
+def notes(plan: Loaded) -> Iterator[str]:
+    tasks_by_note: dict[str, list[str]] = {}
+    for name, node in plan.nodes.items() if isinstance(plan, Graph) else ():
+        for note in (node.task.caveat or "").splitlines():
+            tasks_by_note.setdefault(note, []).append(name)
+    yield from (f"{', '.join(names)}: {note}" for note, names in tasks_by_note.items())
+    yield from (f"note: {each.caveat}" for each in plan.triggers if each.caveat)
+
+
+def print_valid(
+    file: str, flow: str, sinks: Iterable[tuple[str, str, str]], remarks: Iterable[str]
+) -> None:
+    print(f"{file}: {flow} is valid")
+    for name, target, promise in sinks:
+        print(f"  {name} -> {target}: {promise}")
+    for remark in remarks:
+        print(f"  {remark}")

@@ -25,6 +25,18 @@ class Content(NamedTuple):
     version: str
 
 
+def text_of(path: Path, name: str) -> str:
+    """With its own line ends, and its byte order mark if it has one."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise Invalid(f"{name}:1: the file is larger than {MAX_BYTES >> 10} KiB")
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise Invalid(f"{name}:1: this is not UTF-8 text") from None
+
+
 class Editable:
     """Its methods block. Each change names the version that it expects, or None for no file."""
 
@@ -42,14 +54,8 @@ class Editable:
         with self._failures("read"):
             if not self.path.is_file():
                 return None
-            with self.path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise Invalid(f"{self.name}:1: the file is larger than {MAX_BYTES >> 10} KiB")
-        try:
-            return Content(content.decode(), self._masks.version(content))
-        except UnicodeDecodeError:
-            raise Invalid(f"{self.name}:1: this is not UTF-8 text") from None
+            text = text_of(self.path, self.name)
+        return Content(text, self._masks.version(text.encode()))
 
     def expect(self, version: str | None) -> Content | None:
         found = self.read()

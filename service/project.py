@@ -73,10 +73,12 @@ class Project:
 
     def version_of(self, path: Path) -> object:
         """It changes when the file does, or a helper that it imports. Raises `OSError`."""
-        files = sources.with_helpers(path, self._imports(path)) if path.suffix == ".py" else [path]
+        files = (
+            sources.with_helpers(path, self.imports_of(path)) if path.suffix == ".py" else [path]
+        )
         return tuple(map(sources.version, files))
 
-    def _imports(self, path: Path) -> Path:
+    def imports_of(self, path: Path) -> Path:
         """The folder where a Python flow's imports start."""
         return self.root / "flows" if path.is_relative_to(self.root / "flows") else path.parent
 
@@ -85,7 +87,7 @@ class Project:
             return Document(path, self.name_of(path))
         from ..pyflows.describing import describe
 
-        return describe(path, self._imports(path), self.root)
+        return describe(path, self.imports_of(path), self.root)
 
     def load(self, path: Path) -> Loaded:
         return self.parse(self.read(path))
@@ -170,7 +172,7 @@ class Project:
         outline = None
         if path.suffix == ".py" and (name := sources.read(path).name):
             # Only the sinks of a pipeline task are a reason to run the file.
-            outline, files = Outline(name, set()), sources.with_helpers(path, self._imports(path))
+            outline, files = Outline(name, set()), sources.with_helpers(path, self.imports_of(path))
             if not any("pipeline" in each.text for each in files.values()):
                 return outline
         try:
@@ -179,7 +181,7 @@ class Project:
             return None
         if path not in self._outlines or self._outlines[path][0] != version:
             with suppress(Invalid):
-                outline = _outline_of(self.read(path).data)
+                outline = outline_of(self.read(path).data)
             self._outlines[path] = version, outline
         return self._outlines[path][1]
 
@@ -192,7 +194,7 @@ class Outline(NamedTuple):
     task_sinks: frozenset[Owner] = frozenset()
 
 
-def _outline_of(data: object) -> Outline | None:
+def outline_of(data: object) -> Outline | None:
     if not isinstance(data, dict) or data.get("id") is None:
         return None
     name = ".".join(str(data[key]) for key in ("namespace", "id") if data.get(key) is not None)

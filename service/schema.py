@@ -10,6 +10,8 @@ from ..config import kestra, plugins
 from ..config.flow import Flow
 from ..config.model import Model
 from ..config.plugins import TWINS, Plugin, Role, load_plugin, plugin_paths
+from ..engine.contracts import Condition, Sink, Source, Trigger
+from ..engine.runs.contracts import Task
 
 ANY_PLUGIN: dict[Role, Any] = {
     "trigger": plugins.AnyTrigger,
@@ -19,6 +21,11 @@ ANY_PLUGIN: dict[Role, Any] = {
 }
 PLUGIN_VALIDATORS = {get_args(each)[1].func: role for role, each in ANY_PLUGIN.items()}
 EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
+ROLES = {Trigger: "trigger", Condition: "condition", Task: "task", Source: "source", Sink: "sink"}
+
+
+def title_of(kind: str, model: type[Plugin]) -> str:
+    return f"{kind} {next((ROLES[r] for r in ROLES if issubclass(model, r)), 'transform')}"
 
 
 def plugin_models(role: Role) -> list[tuple[str, type[Plugin]]]:
@@ -120,6 +127,7 @@ def flow_schema() -> dict[str, Any]:
         return definitions[references[model]["$ref"].rpartition("/")[2]]
 
     for role, name, model in named:
+        definition(model)["title"] = title_of(name, model)
         if role == "task" or (role == "trigger" and name in kestra.NAMES[role].values()):
             # Any other key may come from pluginDefaults.
             definition(model)["required"] = ["id", "type"] if role == "task" else ["type"]

@@ -37,10 +37,15 @@ def sign(database: Connection, flow: str, number: int, author: str) -> None:
 
 def get(database: Connection, flow: str, number: int | None = None) -> Revision | None:
     """By default, the latest."""
-    which = "ORDER BY number DESC LIMIT 1" if number is None else "AND number = :number"
-    query = f"SELECT number, file, source FROM revisions WHERE flow = :flow {which}"
-    row = database.execute(query, {"flow": flow, "number": number}).fetchone()
-    return Revision(*row) if row else None
+    if number is None:
+        return next(iter(latest(database, flow, 1)), None)
+    query = "SELECT number, file, source FROM revisions WHERE flow = ? AND number = ?"
+    return next(map(Revision._make, database.execute(query, (flow, number))), None)
+
+
+def latest(database: Connection, flow: str, limit: int) -> list[Revision]:
+    query = "SELECT number, file, source FROM revisions WHERE flow = ? ORDER BY 1 DESC LIMIT ?"
+    return [*map(Revision._make, database.execute(query, (flow, limit)))]
 
 
 def search(database: Connection, flow: str, before: int | None, limit: int) -> list[Summary]:

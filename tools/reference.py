@@ -1,26 +1,22 @@
 """Write the reference pages in `docs/` from the models that validate flows."""
 
 import inspect
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args, get_origin
-
-from pydantic import AwareDatetime
-from pydantic.fields import FieldInfo
+from typing import NamedTuple
 
 from headrace.config import kestra
 from headrace.config.flow import Flow
-from headrace.config.model import Duration, Model, Printed, Size, Texts
+from headrace.config.model import Model
 from headrace.config.plugins import Plugin, Role
 from headrace.config.settings import Settings
-from headrace.engine.contracts import Condition, Sink, Source, Trigger
+from headrace.engine.contracts import Source, Trigger
 from headrace.engine.runs.contracts import Group, Task
 from headrace.formats.options import ReadOptions
-from headrace.service.schema import PLUGIN_VALIDATORS, plugin_models
+from headrace.service.reference import describe_key, notes_on, origin
+from headrace.service.schema import plugin_models, title_of
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 MAIN, TRIGGERS, TASKS = "reference.md", "reference-triggers.md", "reference-tasks.md"
@@ -56,22 +52,6 @@ UNIVERSAL = {
 }
 SHARED = UNIVERSAL | {Group: "Keys of every group", ReadOptions: "Format keys"}
 """Titles for keys that several plugins inherit, which are listed once."""
-ROLES = {Trigger: "trigger", Condition: "condition", Task: "task", Source: "source", Sink: "sink"}
-WORDS = {
-    str: "text",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-    Path: "path",
-    AwareDatetime: "time",
-    datetime: "time",
-    Any: "any",
-}
-ALIASES = {"duration": Duration, "size": Size, "text or list": Texts, "any": Printed}
-UNITS = {
-    "duration": {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001},
-    "size": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1},
-}
 
 
 def anchor(title: str) -> str:
@@ -80,20 +60,6 @@ def anchor(title: str) -> str:
 
 def sentence(text: str | None) -> str:
     return " ".join((text or "").split()).replace("|", "\\|")
-
-
-def code(value: Any) -> str:
-    plain = isinstance(value, str) and value.isprintable()
-    return f"`{value if plain else json.dumps(value)}`"
-
-
-def title_of(kind: str, model: type[Plugin]) -> str:
-    return f"{kind} {next((ROLES[r] for r in ROLES if issubclass(model, r)), 'transform')}"
-
-
-def origin(model: type[Model], name: str) -> type[Model]:
-    """The class that declares a field."""
-    return next(each for each in model.__mro__ if name in inspect.get_annotations(each))
 
 
 class Section(NamedTuple):
@@ -126,11 +92,7 @@ class Reference:
                 self._sections[base] = Section(page, SHARED.get(base, f"Keys of {kinds}"))
 
     def _add_plugin(self, role: Role, kind: str, model: type[Plugin]) -> None:
-        names = [name for name, ours in kestra.NAMES[role].items() if ours == kind]
-        shown = [name for name in names if name.removesuffix("Condition") not in {*names} - {name}]
-        short = ", ".join(f"`{name.removeprefix(kestra.PLUGIN)}`" for name in shown)
-        notes = [f"Delivery is {model.guarantee}."] if issubclass(model, Sink) else []
-        notes += [f"In Kestra: {short}."] if names else []
+        notes = notes_on(role, kind, model)
         self._sections[model] = Section(PAGE_OF[role], title_of(kind, model), notes)
 
     def pages(self) -> dict[str, str]:
@@ -170,57 +132,14 @@ class Reference:
             yield from ("| Key | Value | Default | Meaning |", "|---|---|---|---|", *rows, "")
 
     def _row(self, model: type[Model], name: str) -> str:
-        field = model.model_fields[name]
-        key, value = field.alias or name, self._value(field.annotation, field.metadata)
-        meaning = sentence(field.description)
-        if name in model.templates and issubclass(model, Source):
-            meaning += " It may use `trigger` and `inputs`."
-        older = [old for old, new in model.older_keys.items() if new.split(".")[0] == key]
-        if older := [f"`{each}`" for each in older if f"`{each}`" not in meaning]:
-            meaning += f" Kestra's {', '.join(older)} can stand for it."
-        return f"| `{key}` | {value} | {default(field, value)} | {meaning} |"
+        key = describe_key(model, name, self._part)
+        return f"| `{key.key}` | {key.value} | {key.default} | {sentence(key.meaning)} |"
 
     def _part(self, model: type[Model]) -> str:
         if model not in self._sections:
             self._sections[model] = Section(self._page, model.__name__)
             self._parts.append(model)
         return self._link(model)
-
-    def _value(self, annotation: Any, metadata: Any = ()) -> str:
-        for word, alias in ALIASES.items():
-            if alias.__metadata__[-1] in metadata:
-                return word
-        for each in metadata:
-            if role := PLUGIN_VALIDATORS.get(getattr(each, "func", None)):
-                return role
-        arguments = [each for each in get_args(annotation) if each is not type(None)]
-        if hasattr(annotation, "__metadata__"):
-            return self._value(arguments[0], annotation.__metadata__)
-        if get_origin(annotation) is Literal:
-            return " or ".join(map(code, sorted(arguments)))
-        if get_origin(annotation) in (list, dict):
-            container = "list" if get_origin(annotation) is list else "map"
-            return f"{container} of {self._value(arguments[-1])}"
-        if arguments:
-            return " or ".join(map(self._value, arguments))
-        if annotation not in WORDS and issubclass(annotation, Model):
-            return self._part(annotation)
-        return WORDS.get(annotation, annotation.__name__)
-
-
-def default(field: FieldInfo, value: str) -> str:
-    if field.is_required():
-        return "required"
-    if (
-        field.default_factory
-        or field.default in (None, "", [], {})
-        or isinstance(field.default, Model)
-    ):
-        return ""
-    for unit, factor in UNITS.get(value, {}).items():
-        if field.default and (count := field.default / factor).is_integer():
-            return f"`{count:.0f}{unit}`"
-    return code(field.default)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import add_command
+from . import add_command, in_project
 
 
 def add_to(commands: Any) -> None:
-    check = add_command(commands, "check", _check, "validate flows; print each sink's guarantee")
+    summary = "validate flows; print each sink's guarantee"
+    check = add_command(commands, "check", _check, summary, remote=True)
     check.add_argument("path", nargs="?", type=Path, help="a flow, a folder of them, or a project")
     add_command(commands, "schema", _schema, "print the JSON Schema of a flow, for editors")
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    if arguments.server:
+        return in_project("commands.check:check_there")(arguments)
     from ..check import check
 
     return check(arguments.project, arguments.path)

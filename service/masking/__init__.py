@@ -26,6 +26,10 @@ def masked_text(text: str) -> str:
     return _replaced(text, secrets_in(text, None, python=True), lambda _: "***")
 
 
+def spelled_secrets(text: str, file: str) -> list[str]:
+    return [text[start:end] for start, end in _Scan(text, file).spans]
+
+
 def _replaced(text: str, spans: Iterable[Span], change: Callable[[str], str]) -> str:
     parts, done = [], 0
     for start, end in spans:

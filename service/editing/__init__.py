@@ -1,0 +1,1 @@
+"""Editing the files in `flows/` through the service."""
