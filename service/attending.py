@@ -1,14 +1,9 @@
-"""A command that stays with a run.
-
-The service executes the run if it is up. Otherwise the command does, until the run has ended.
-"""
+"""Executing runs in a command's own process, and queueing one that a person asks for."""
 
 import asyncio
 import shutil
-import signal
-import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +15,14 @@ from ..engine.runs.graph import Graph
 from ..engine.runs.starter import Starter
 from ..engine.threads import in_thread
 from ..state.files import Files
-from ..state.records import PASSED, State, new_run_id
+from ..state.records import new_run_id
 from ..state.store import Store
 from .catalog import Catalog
-from .progress import Progress
 from .project import Project
 from .subflows import subflow_problems
 
-DONE, FAILED = 0, 1
-REFRESH_SECONDS = 0.1
-PRUNE_SECONDS = 0.1
+StoreFiles = Callable[[Sequence[Input], Mapping[str, Any], Files, str], dict[str, Any]]
+"""It stores the FILE inputs of a run, and gives all its inputs with their URIs."""
 
 
 @asynccontextmanager
@@ -65,58 +58,27 @@ def with_files(
 
 
 async def start(
-    executor: Executor, graph: Graph, given: Mapping[str, Any], labels: Mapping[str, str]
+    executor: Executor,
+    graph: Graph,
+    given: Mapping[str, Any],
+    labels: Mapping[str, str],
+    due: float = 0,
+    store_files: StoreFiles = with_files,
 ) -> str:
-    if graph.flow.disabled:
-        raise Invalid(f"the flow '{graph.flow.name}' is disabled")
+    """Queue a run that a person asks for, and give its id."""
+    if not graph.revision:
+        await executor.register(graph)
     if problems := await in_thread(subflow_problems, graph, executor.flows.current):
         raise Invalid("\n".join(problems))
-    await executor.register(graph)
     id = new_run_id()
-    inputs = await in_thread(with_files, graph.flow.inputs, given, executor.files, id)
-    run = await in_thread(Starter(executor, graph).new_run, inputs, labels, id)
     try:
-        await executor.start(run)
+        inputs = await in_thread(store_files, graph.flow.inputs, given, executor.files, id)
+        run = await in_thread(Starter(executor, graph).new_run, inputs, labels, id)
+    except HeadraceError:
+        await in_thread(executor.files.remove, id)
+        raise
+    try:
+        await executor.start(run, due=due)
     except ExpressionError as error:
         raise Invalid(f"an input or a label cannot be stored: {error}") from None
     return id
-
-
-async def run_graph(
-    project: Project, graph: Graph, given: Mapping[str, str], labels: Mapping[str, str]
-) -> int:
-    async with executing(project) as executor:
-        status = await attend(executor, await start(executor, graph, given, labels))
-        with suppress(HeadraceError, OSError):  # the run's own status is what counts
-            await executor.prune(PRUNE_SECONDS)
-        return status
-
-
-async def attend(executor: Executor, id: str, since: int = 0, kills: bool = True) -> int:
-    """Show a run's changes until it ends. With `kills`, Ctrl-C kills it unless it is paused."""
-    progress, interrupts = Progress(executor.store, id, since), asyncio.Queue[None]()
-    for each in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(each, interrupts.put_nowait, None)
-    ending, interrupted = asyncio.create_task(executor.ended(id)), False
-    try:
-        while (run := await progress.show()).ended is None:
-            if not interrupted:
-                await asyncio.wait([ending], timeout=REFRESH_SECONDS)
-                interrupted = not interrupts.empty()  # acted on once the run has been read afresh
-            else:
-                interrupts.get_nowait()
-                if not kills or run.state is State.PAUSED:
-                    print(f"The run {id} is left {run.state}.", file=sys.stderr)
-                    return FAILED
-                print("Killing the run; interrupt again to leave now.", file=sys.stderr)
-                await executor.kill(id)
-                kills = interrupted = False
-        # Subflows that it did not wait for, runs that a crash had left, and other commands' runs.
-        if others := executor.live_runs:
-            print(f"This command is executing other runs too: {others}.", file=sys.stderr)
-        rest = [asyncio.create_task(each) for each in (executor.settled(), interrupts.get())]
-        for task in (await asyncio.wait(rest, return_when=asyncio.FIRST_COMPLETED))[1]:
-            task.cancel()
-    finally:
-        ending.cancel()
-    return DONE if run.state in PASSED else FAILED

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ..config.errors import Failure
 from ..config.inputs import FILE_SCHEME
 
 URI = re.compile(rf"{FILE_SCHEME}([0-9a-f]+/[0-9a-f]+/[\w-][\w.-]*)")
+FOLDER_URI = re.compile(rf"{FILE_SCHEME}([0-9a-f]{{21}}/[0-9a-f]{{12}})/".encode())
 
 
 def sync_path(path: Path) -> None:
@@ -47,6 +49,23 @@ class Files:
         if not (path := self.folder / found[1]).is_file():
             raise Failure(f"the file {uri} is gone, with the run that made it")
         return path
+
+    def adopt(self, document: bytes, run_id: str) -> bytes:
+        """Give a run its own copy of each file that some JSON names, and name those instead."""
+
+        def copied(found: re.Match[bytes]) -> bytes:
+            source = self.folder / found[1].decode()
+            if not (target := self.folder / run_id / source.name).exists():
+                if not source.is_dir():
+                    return found[0]
+                shutil.copytree(source, target)
+                self.sync(StoredFile(each, "") for each in target.iterdir())
+            return f"{FILE_SCHEME}{run_id}/{source.name}/".encode()
+
+        return FOLDER_URI.sub(copied, document)
+
+    def remove(self, run_id: str) -> None:
+        shutil.rmtree(self.folder / run_id, ignore_errors=True)
 
     def sync(self, files: Iterable[StoredFile]) -> None:
         """Make them durable, before anything that refers to them is."""

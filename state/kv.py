@@ -20,6 +20,13 @@ def get(database: Connection, namespace: str, key: str, inherit: bool = False) -
     raise KeyError(key)
 
 
+def peek(database: Connection, namespace: str, key: str) -> tuple[Any, float | None] | None:
+    """Its value with the secrets masked, and when it expires."""
+    query = f"SELECT value, expires FROM key_values WHERE namespace = ? AND key = ? AND {ALIVE}"
+    row = database.execute(query, (namespace, key, time.time())).fetchone()
+    return (from_json(unseal(row[0], reveal=False)), row[1]) if row else None
+
+
 def put(
     database: Connection, namespace: str, key: str, value: Any, ttl: float | None, overwrite: bool
 ) -> bool:
@@ -39,6 +46,7 @@ def delete(database: Connection, namespace: str, key: str) -> bool:
     return bool(database.execute(statement, (namespace, key, time.time())).rowcount)
 
 
-def keys(database: Connection, namespace: str) -> list[str]:
-    query = f"SELECT key FROM key_values WHERE namespace = ? AND {ALIVE} ORDER BY key"
-    return [key for (key,) in database.execute(query, (namespace, time.time()))]
+def keys(database: Connection, namespace: str) -> dict[str, float | None]:
+    """In order, each with the time when it expires."""
+    query = f"SELECT key, expires FROM key_values WHERE namespace = ? AND {ALIVE} ORDER BY key"
+    return dict(database.execute(query, (namespace, time.time())))

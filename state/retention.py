@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -63,25 +62,26 @@ def _delete_rest(seconds: float, database: Connection) -> None:
 
 def prune(store: Store, seconds: float, count: int, goes_on: Callable[[], bool]) -> None:
     """It blocks. After each step, it asks whether there is time for another."""
-    folder = Files(store.folder).folder
+    files = Files(store.folder)
+    folder = files.folder
     store.write_blocking(partial(_delete_rest, seconds))
     for flow, cutoff in store.read_blocking(lambda database: _cutoffs(database, seconds, count)):
         while ids := store.write_blocking(partial(_delete_runs, flow, cutoff)):
             for id in ids:
-                shutil.rmtree(folder / id, ignore_errors=True)
+                files.remove(id)
             if not goes_on():
                 return
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         while goes_on() and (names := [each.name for each in islice(entries, AT_ONCE)]):
             for name in store.read_blocking(partial(_without_run, names)):
                 if _age(folder / name) > STRAY_SECONDS:
-                    shutil.rmtree(folder / name, ignore_errors=True)
+                    files.remove(name)
 
 
 def discard_files(store: Store, ids: list[str]) -> None:
     """Of those among these runs that could not be stored. It blocks."""
     for id in store.read_blocking(partial(_without_run, ids)):
-        shutil.rmtree(Files(store.folder).folder / id, ignore_errors=True)
+        Files(store.folder).remove(id)
 
 
 def _without_run(names: list[str], database: Connection) -> list[str]:

@@ -1,7 +1,8 @@
 """Writing and reading runs, their task runs and their logs. Each function is for `Store`."""
 
+import math
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..config.expressions import from_json, to_json
+from . import tags
 from .inbox import Idempotency
 from .records import LogLine, Run, State, TaskRun
 from .sealing import has_secret, seal, unseal
@@ -17,6 +19,14 @@ from .store import with_rows
 
 COLUMNS = "number, revision, state, ended, restarts, flow, progress"
 KEYS_AT_ONCE = 5000
+BY_PERSON, BY_PARENT = ":person", ":parent"
+"""The origins of runs that no trigger started. No trigger can have such an id."""
+MOST_URGENT_FIRST = (
+    *(State.RETRYING, State.RUNNING, State.PAUSED, State.FAILED, State.KILLED),
+    *(State.CANCELLED, State.WARNING, State.SUCCESS, State.SKIPPED),
+)
+"""A task that ran many times is shown in the first of its states."""
+URGENCY = {state: rank for rank, state in enumerate(MOST_URGENT_FIRST)}
 
 _run = msgspec.json.Decoder(Run, float_hook=Decimal).decode
 _task_run = msgspec.json.Decoder(TaskRun, float_hook=Decimal).decode
@@ -54,12 +64,15 @@ def _unpacked(parse: Callable[[bytes], R], stored: bytes, reveal: bool) -> R:
 class NewRun(NamedTuple):
     row: Row
     key: Idempotency | None
+    tags: str
 
     @classmethod
-    def of(cls, run: Run, key: Idempotency | None = None) -> "NewRun":
+    def of(cls, run: Run, key: Idempotency | None = None, due: float = 0) -> "NewRun":
+        """It does not start before it is `due`."""
         given = seal(to_json((run.inputs, run.trigger)))
-        row = run.id, run.flow, run.revision, run.lane, run.parent, run.created, _progress(run)
-        return cls((*row, given), key)
+        origin = run.trigger_id or (BY_PARENT if run.parent else BY_PERSON)
+        row = run.id, run.flow, run.revision, run.lane, origin, run.parent, run.created, due
+        return cls((*row, _progress(run), given), key, tags.of_run(run))
 
     @property
     def id(self) -> str:
@@ -81,17 +94,18 @@ def _progress(run: Run) -> bytes:
 
 
 def run_row(run: Run) -> Row:
-    return run.number, run.state.value, run.ended, _progress(run)
+    return run.number, run.state.value, run.ended, _progress(run), tags.of_run(run)
 
 
 def task_row(run: Run, record: TaskRun) -> Row:
-    return run.number, record.key, record.change, _packed(record)
+    searched = record.task, URGENCY[record.state], record.created
+    return run.number, record.key, record.change, *searched, _packed(record)
 
 
 def create(database: Connection, runs: Sequence[NewRun]) -> list[Receipt]:
     known = _holders(database, [(run.row[1], run.key.key) for run in runs if run.key])
-    receipts, rows, keys = [], [], []
-    for row, key in runs:
+    receipts, rows, keys, tagged = [], [], [], []
+    for row, key, its_tags in runs:
         id, flow = row[:2]
         if key and (holder := known.get((flow, key.key))):
             differs = key.fingerprint and holder[0] not in (None, key.fingerprint)
@@ -100,15 +114,18 @@ def create(database: Connection, runs: Sequence[NewRun]) -> list[Receipt]:
         if key:
             known[flow, key.key] = key.fingerprint, id
             keys.append((flow, *key, id))
+        if its_tags != tags.NONE:
+            tagged.append((id, its_tags))
         rows.append(row)
         receipts.append(Receipt("stored", id))
     with_rows(database, "REPLACE INTO run_keys VALUES {}", keys)
     with_rows(
         database,
-        "INSERT INTO runs (id, flow, revision, lane, parent, created, progress, given, state) "
-        "SELECT *, 'QUEUED' FROM (VALUES {})",
+        "INSERT INTO runs (id, flow, revision, lane, origin, parent, created, due, progress, "
+        "given, state) SELECT *, 'QUEUED' FROM (VALUES {})",
         rows,
     )
+    tags.add(database, "id", tagged)
     return receipts
 
 
@@ -136,6 +153,7 @@ def save(
         "FROM (VALUES {}) WHERE number = column1",
         runs,
     )
+    tags.replace(database, [(row[0], row[-1]) for row in runs if row[-1] != tags.NONE])
     kept = "SELECT * FROM (VALUES {}) WHERE EXISTS (SELECT 1 FROM runs WHERE number = column1)"
     with_rows(database, f"REPLACE INTO task_runs {kept}", tasks)
     with_rows(database, f"REPLACE INTO logs {kept}", lines)
@@ -154,9 +172,23 @@ def decode(row: Row, reveal: bool = False) -> Run:
     return run
 
 
-def find(database: Connection, id: str, reveal: bool = False) -> Run | None:
-    row = database.execute(f"SELECT {COLUMNS}, given FROM runs WHERE id = ?", (id,)).fetchone()
+def find(database: Connection, id: str, reveal: bool = False, given: bool = True) -> Run | None:
+    """What was `given` is its inputs and its event."""
+    query = f"SELECT {COLUMNS}{', given' * given} FROM runs WHERE id = ?"
+    row = database.execute(query, (id,)).fetchone()
     return decode(row, reveal) if row else None
+
+
+def due_at(database: Connection, run: Run) -> float | None:
+    """The time that it was scheduled for, if it was."""
+    (due,) = database.execute("SELECT due FROM runs WHERE number = ?", (run.number,)).fetchone()
+    return due or None
+
+
+def relabel(database: Connection, run: Run) -> None:
+    """For a run that has ended, and has been read with its secrets in this transaction."""
+    database.execute("UPDATE runs SET progress = ? WHERE number = ?", (_progress(run), run.number))
+    tags.replace(database, [(run.number, tags.of_run(run))])
 
 
 def search(
@@ -176,12 +208,25 @@ def search(
 
 
 def task_runs(
-    database: Connection, run: Run, after: int = 0, reveal: bool = False, limit: int = -1
+    database: Connection, run: Run, after: int = 0, reveal: bool = False, through: float = math.inf
 ) -> list[TaskRun]:
     """In the order of their latest changes."""
-    query = "SELECT record FROM task_runs WHERE run = ? AND change > ? ORDER BY change LIMIT ?"
-    rows = database.execute(query, (run.number, after, limit))
+    query = "SELECT record FROM task_runs WHERE run = ? AND change > ? AND change <= ?"
+    rows = database.execute(f"{query} ORDER BY change", (run.number, after, through))
     return [_unpacked(_task_run, record, reveal) for (record,) in rows]
+
+
+def task_runs_of(
+    database: Connection, run: Run, keys: Iterable[str], most_bytes: int
+) -> Iterator[TaskRun]:
+    """In the order of the keys. It stops after the one that brings them over that size."""
+    query = "SELECT record FROM json_each(?) AS wanted CROSS JOIN task_runs AS found"
+    for (record,) in database.execute(
+        f"{query} ON run = ? AND found.key = wanted.value", (to_json([*keys]).decode(), run.number)
+    ):
+        yield _unpacked(_task_run, record, reveal=False)
+        if (most_bytes := most_bytes - len(record)) < 0:
+            return
 
 
 def logs(
@@ -195,10 +240,10 @@ def logs(
     return [*map(LogLine._make, rows)]
 
 
-def last_change(database: Connection, run: Run) -> int:
+def last_change(database: Connection, run: Run, with_log: bool = True) -> int:
     (change,) = database.execute(
-        "SELECT max((SELECT coalesce(max(change), 0) FROM logs WHERE run = ?1), "
+        "SELECT max((SELECT coalesce(max(change), 0) FROM logs WHERE run = ?1) * ?2, "
         "(SELECT coalesce(max(change), 0) FROM task_runs WHERE run = ?1))",
-        (run.number,),
+        (run.number, with_log),
     ).fetchone()
     return int(change)

@@ -1,5 +1,6 @@
 """Runs under the service and under commands: steering, revisions, retention and secrets."""
 
+import getpass
 import json
 import os
 import random
@@ -21,6 +22,7 @@ from headrace.config.errors import Outage
 from headrace.config.expressions import from_json, to_json
 from headrace.engine import persistence
 from headrace.engine.runs import executor as executors
+from headrace.engine.runs.shares import lock_name
 from headrace.service import attending
 from headrace.service.cli import execute
 from headrace.service.project import Project
@@ -80,13 +82,13 @@ def leave_paused(project, process):
 
 def is_locked(project, flow):
     with closing(Store(project.root / ".headrace")) as store:
-        return not store.lock(executors.lock_name(flow))
+        return not store.lock(lock_name(flow))
 
 
 def holds_lock(process, flow):
     with suppress(FileNotFoundError):  # a descriptor was closed meanwhile
         held = map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir())
-        return any(each.endswith(executors.lock_name(flow)) for each in held)
+        return any(each.endswith(lock_name(flow)) for each in held)
     return True
 
 
@@ -97,7 +99,8 @@ def test_commands_show_a_run_and_restart_it(project, command):
     assert status == 1
     assert all(each in said for each in ("a SUCCESS", "note | hello", "b | ERROR it broke"))
     listed = json.loads(command("executions", "list", "--state", "failed", "--json")[1])
-    assert (listed["labels"], listed["error"]) == ({"by": "me"}, "b: it broke")
+    assert listed["labels"] == {"by": "me", "system.username": getpass.getuser()}
+    assert listed["error"] == "b: it broke"
     assert "attempt 1: it broke" in command("executions", "show", listed["id"])[1]
     uri = json.loads(command("executions", "show", "flow", "--json")[1])["tasks"][0]["outputs"]
     assert command("executions", "file", uri["said"]) == (0, "in a file")

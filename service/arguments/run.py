@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Coroutine
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import add_command, add_pairs, add_wait, in_project
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
 
 
 def add_to(commands: Any) -> None:
-    run = add_command(commands, "run", in_project("arguments.run:_run"), "run one flow once")
+    handler = in_project("arguments.run:_run")
+    run = add_command(commands, "run", handler, "run one flow once", remote=True)
     run.add_argument("flow", help="its file or its name")
     add_pairs(run, "--input")
     add_pairs(run, "--label")
@@ -21,11 +23,16 @@ def add_to(commands: Any) -> None:
 def _run(project: "Project", arguments: argparse.Namespace) -> Coroutine[Any, Any, int]:
     from ...engine.plan import Plan
 
-    plan, inputs = project.find(arguments.flow), dict(arguments.input)
-    if isinstance(plan, Plan):
+    if arguments.server:
+        from ..commands.run import run_elsewhere
+
+        return run_elsewhere(project, arguments)
+    # The operation looks for the flow again, and loading a Python flow takes a process.
+    project.find = cache(project.find)  # type: ignore[method-assign,assignment]
+    if isinstance(plan := project.find(arguments.flow), Plan):
         from ..once import run_flow
 
-        return run_flow(project, plan, inputs, arguments.wait)
-    from ..attending import run_graph
+        return run_flow(project, plan, dict(arguments.input), arguments.wait)
+    from ..commands.run import run_here
 
-    return run_graph(project, plan, inputs, dict(arguments.label))
+    return run_here(project, arguments)
