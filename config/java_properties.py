@@ -15,7 +15,7 @@ LOGIN_MODULE = f"{JAAS} module"
 UNKNOWN = UNSET_SECRET
 """Stands for a value that is not known yet: a secret that is not set, or a task's expression."""
 
-_ASSIGNMENT = re.compile(r"^[ \t]*[\w.-]+[ \t]*[=:]", re.MULTILINE)
+ASSIGNMENT = re.compile(r"^[ \t]*[\w.-]+[ \t]*[=:]", re.MULTILINE)
 _MODULE = re.compile(r"\s*(?:[\w$]+\.)*([\w$]+)\s+(?i:required|requisite|sufficient|optional)\b")
 _OPTION = re.compile(
     r"""\s+([\w.-]+)\s*=\s*(?:(["'])((?:\\.|(?!\2).)*+)\2|([^\s;"']+))""", re.DOTALL
@@ -63,7 +63,7 @@ def _parsed(text: str, loading: Loading | None) -> Any:
         return from_json(text)
     import javaproperties
 
-    if _ASSIGNMENT.search(text):
+    if ASSIGNMENT.search(text):
         text = _escaping_secrets(text, r"""[=:][ \t]*|["']""", "")
     else:
         text = _file(text.strip(), loading)

@@ -9,7 +9,7 @@ from ...config.errors import HeadraceError
 from ...config.secrets import presentable
 
 StepName = Literal[
-    "secrets", "name look-up", "TCP", "TLS", "host key", "login", "permission", "open"
+    "settings", "secrets", "name look-up", "TCP", "TLS", "host key", "login", "permission", "open"
 ]
 SILENCE: dict[StepName, str] = {
     "name look-up": "Check this machine's name servers.",
