@@ -96,6 +96,8 @@ class Expect(Model):
     """All of a sink's rows, by `<sink>` or `<sink>/<table>`; in a run, after `<task>/`."""
     order: Literal["any", "exact"] | None = None
     """Of those rows. By default `any` for a table, and otherwise `exact`."""
+    fields: Literal["all", "named"] = "all"
+    """Of each row, which are compared."""
     ignore: Texts = []
     """Fields of rows that are not compared."""
     text: dict[str, Value] = {}
@@ -129,7 +131,7 @@ class Expect(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        given = self.model_fields_set - {"order", "ignore"}
+        given = self.model_fields_set - {"order", "fields", "ignore"}
         if not (given & {"dead_letters", "refused"} or any(getattr(self, n) for n in given)):
             refuse("this test expects nothing; give it rows, deadLetters, state, outputs or calls")
         return self

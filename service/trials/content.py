@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from ...config import pretence
 from ...config.expressions import as_text, to_json
 from ...config.settings import SETTINGS_FILE
 from ...state.files import Files
 from .given import GivenMessage, Misfit
 
 MAX_SAMPLE_BYTES = 16 << 20
+OPERATIONS = {"insert": "c", "update": "u", "delete": "d", "snapshot": "r", "truncate": "t"}
 GIVEN = "0"
 """In place of the id of the run that made a file."""
 
@@ -31,6 +33,8 @@ def read_sample(root: Path, name: str) -> bytes:
 
 def content_of(message: GivenMessage, root: Path, encoding: str | None) -> bytes | None:
     """None for a tombstone."""
+    if message.change:
+        return to_json(_change_event(message))
     if message.file is not None:
         return read_sample(root, message.file)
     if message.text is None:
@@ -39,6 +43,18 @@ def content_of(message: GivenMessage, root: Path, encoding: str | None) -> bytes
         return message.text.encode(encoding or "utf-8")
     except UnicodeEncodeError:
         raise Misfit(f"the text has a character that {encoding} lacks") from None
+
+
+def _change_event(message: GivenMessage) -> dict[str, Any]:
+    moment = round((message.time or pretence.now()).timestamp() * 1000)
+    is_delete = message.change == "delete"
+    return {
+        "op": OPERATIONS[str(message.change)],
+        "before": (message.value or message.key) if is_delete else None,
+        "after": None if is_delete else message.value,
+        "source": {"connector": "trial", "ts_ms": moment},
+        "ts_ms": moment,
+    }
 
 
 def with_files(value: Any, root: Path, files: Files) -> Any:

@@ -29,7 +29,7 @@ from .outcome import Refusal
 Work = Callable[[Context, Feed], Awaitable[None]]
 AS_JSON = dict.fromkeys(ReadOptions.model_fields)
 DETAILS = {
-    "kafka": {"key", "topic", "partition", "time", "headers"},
+    "kafka": {"change", "key", "topic", "partition", "time", "headers"},
     "mqtt": {"topic"},
     "webhook": {"headers"},
     "file": {"name"},
@@ -78,6 +78,8 @@ class Feeding:
             for key in sorted(details - DETAILS.get(self._kind, set())):
                 reason = f"the trigger '{self.name}' has no use for '{key}'"
                 raise Misfit(reason, "messages", index, key)
+            if message.change and self._trigger.envelope != "debezium":
+                raise Misfit("the trigger needs envelope: debezium", "messages", index, "change")
         for index, message in enumerate(self._sent):
             if _is_json(message) and message.value is None and self._kind != "kafka":
                 key = "messages" if given.messages else "records"
@@ -134,14 +136,18 @@ class Feeding:
         from ...connections.kafka.decoding import Decoding
         from ...connections.kafka.records import Part
 
-        def traits(item: tuple[int, GivenMessage]) -> tuple[Partition, bool]:
-            return Partition(self._kafka_topic(*item), item[1].partition), _is_json(item[1])
+        def traits(item: tuple[int, GivenMessage]) -> tuple[Partition, bool, bool]:
+            message = item[1]
+            partition = Partition(self._kafka_topic(*item), message.partition)
+            return partition, _is_json(message), bool(message.change)
 
         unregistered = self._trigger.connection.model_copy(update={"schema_registry": None})
         ends: dict[str, int] = {}
-        for (partition, is_json), run in groupby(enumerate(self._sent), traits):
-            options = self._reading(is_json or bool(self._trigger.schema_format))
+        for (partition, is_json, is_change), run in groupby(enumerate(self._sent), traits):
+            options = self._reading(is_json or is_change or bool(self._trigger.schema_format))
             changes = {"connection": unregistered, "reader_schema": None}
+            if is_change:  # its values are given as they are to be stored
+                changes["values_as_sent"] = True
             decoding, stream = Decoding(options.model_copy(update=changes)), f"kafka:{partition}"
             if stream not in ends:
                 await feed.claim({stream: Position(0)})

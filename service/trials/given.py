@@ -1,6 +1,6 @@
 """What a trial is given in place of the outside world."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BeforeValidator, Field, field_validator, model_validator
 
@@ -80,6 +80,8 @@ class GivenMessage(Model):
     """Or its content as it is, in the trigger's format."""
     file: str | None = None
     """Or a file in the project."""
+    change: Literal["insert", "update", "delete", "snapshot", "truncate"] | None = None
+    """Makes it a change event of Debezium, whose row is `value`."""
     key: Value = None
     """Kafka's key. Text is sent as it is, and anything else as JSON."""
     topic: str | None = None
@@ -95,7 +97,13 @@ class GivenMessage(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _one_of(self, "value", "text", "file", required=True)
+        _one_of(self, "value", "text", "file", required=not self.change)
+        if self.change and (
+            {"text", "file"} & self.model_fields_set or not isinstance(self.value, dict | None)
+        ):
+            refuse("a change takes its row as 'value'", "change")
+        if self.change in ("insert", "update", "snapshot") and not self.value:
+            refuse("give the row as 'value'", "change")
         return self
 
 

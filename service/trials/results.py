@@ -14,7 +14,7 @@ from .outcome import DeadLetter, Line, TaskResult
 
 
 async def collect_letters(bench: Bench, record_at: Callable[[int], int | None]) -> None:
-    found = await Letters(bench.store).find(limit=bench.limits.rows)
+    found = await Letters(bench.store).find()
     # Stages make them in turn, so their own order depends on where batches end.
     streams = [*dict.fromkeys(each.letter.stream for each in found)]
 
@@ -24,7 +24,7 @@ async def collect_letters(bench: Bench, record_at: Callable[[int], int | None]) 
         record = record_at(letter.position) or 0
         return record, streams.index(letter.stream), letter.position, ordinal, letter.stage
 
-    for stored in sorted(found, key=order):
+    for stored in sorted(found, key=order)[: bench.limits.rows]:
         letter = stored.letter
         bench.outcome.dead_letters.append(
             DeadLetter(

@@ -58,7 +58,8 @@ class Tables(Target):
         self.positions: dict[str, Position] = {}
 
     def stand_in(self, sink: TableSink) -> Sink:
-        self._place = sink.target.removesuffix(sink.table)
+        # As it is written, since all made-up connections are alike.
+        self._place = f"{sink.type} {sink.written.get('connection')}"
         self._is_routed |= bool(sink.route)
         self._own |= {} if sink.route else {sink.table: None}
         self._children |= dict.fromkeys(child.table for child in sink.children)

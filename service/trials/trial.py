@@ -4,7 +4,9 @@ import asyncio
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...config.document import Document
 from ...config.model import UNSET_SECRET
@@ -17,14 +19,27 @@ from .given import Given
 from .outcome import Outcome
 
 
+class _AnyConnection(dict[str, Any]):
+    """None is ever opened, so one that the settings lack is made up."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> str:
+        return UNSET_SECRET
+
+
 class _Project(Project):
-    """It makes up each secret that it is not given, and reads each file once."""
+    """It makes up the secrets and connections that it lacks, and reads each file once."""
 
     def __init__(
         self, root: Path, secrets: dict[str, str], documents: dict[Path, tuple[object, Document]]
     ) -> None:
         self._unset: set[str] = set()
         super().__init__(root, self._unset)
+        self._loading = replace(
+            self._loading, connections=_AnyConnection(self.settings.connections)
+        )
         self._secrets, self._documents = secrets, documents
 
     def read(self, path: Path) -> Document:

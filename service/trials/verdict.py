@@ -87,6 +87,7 @@ def _rows(name: str, expected: list[Any], expect: Expect, outcome: Outcome) -> I
     rules = Rules(
         outcome.files, textual=found.kind == "cells", null_if_unnamed=found.kind != "objects"
     )
+    rules = replace(rules, named_only=expect.fields == "named")
     ordered = expect.order == "exact" or (expect.order is None and found.kind != "table")
     wanted, written = (_without(expect.ignore, rows) for rows in (expected, found.rows))
     yield from rules.of_lists(wanted, written, at, "row", ordered)
