@@ -7,10 +7,10 @@ from typing import Any
 
 from headrace.connections.duckdb.stream import StreamQuery
 from headrace.connections.tables import writer
+from headrace.connections.tables.session import ServerDatabase
 from headrace.engine.contracts import Trigger
 from headrace.engine.messages import Messages, Position
 from headrace.formats.json import JsonDecoder
-from headrace.sinks.mysql import database as session
 
 OUT = {"id": "out", "type": "csv", "path": "out.csv"}
 OTHER = {"id": "other", "type": "csv", "path": "other.csv"}
@@ -99,8 +99,8 @@ def test_the_next_batch_does_not_commit_part_of_a_cancelled_input(project, mysql
 
 
 def test_a_transaction_outlasts_a_long_run_of_filtered_pieces(project, mysql, monkeypatch):
-    monkeypatch.setattr(session, "IDLE_SECONDS", 3)
-    monkeypatch.setattr(session, "PING_SECONDS", 0.2)
+    monkeypatch.setattr(ServerDatabase, "idle_seconds", 3)
+    monkeypatch.setattr(ServerDatabase, "ping_seconds", 0.2)
     project.flow({"type": "sql", "query": "select n from rows where n = 0"}, mysql.sink())
 
     async def steps(feed):

@@ -10,10 +10,10 @@ from test_mysql_connection import account
 
 from harness import Project
 from headrace.config.errors import HeadraceError
+from headrace.connections.tables.session import ServerDatabase
 from headrace.engine.contracts import Advance
 from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
-from headrace.sinks.mysql import database as session
 from headrace.testing.project import STREAM
 from headrace.testing.sinks import claim, opened, rows_of
 
@@ -297,8 +297,8 @@ def test_readers_see_the_old_rows_until_the_commit(project, db, table, local_inf
 
 
 def test_a_snapshot_outlasts_the_idle_time_out(project, mysql, monkeypatch):
-    monkeypatch.setattr(session, "IDLE_SECONDS", 3)
-    monkeypatch.setattr(session, "PING_SECONDS", 0)
+    monkeypatch.setattr(ServerDatabase, "idle_seconds", 3)
+    monkeypatch.setattr(ServerDatabase, "ping_seconds", 0)
     mysql.run(PLAIN + OLD)
     slow = (
         "select 3 id, 'c' v, repeat('x', 5000000) pad union all select 4, 'd', repeat('x', 99999)"

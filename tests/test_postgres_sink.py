@@ -301,7 +301,7 @@ def test_a_deadlock_is_retried(project, postgres):
 
 @pytest.mark.parametrize("place", ["between statements", "within a COPY"])
 def test_a_frozen_writer_loses_its_locks(project, postgres, monkeypatch, place):
-    monkeypatch.setattr(database, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(database.ServerDatabase, "idle_seconds", 1)
     monkeypatch.setattr(database, "LOCK_SECONDS", 1)
     postgres.run(PLAIN)
     frozen, thawed, sent = threading.Event(), threading.Event(), bytearray()

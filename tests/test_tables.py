@@ -1,92 +1,20 @@
-"""What the three databases share: write modes, chosen tables, Kafka's keys and child tables."""
+"""What the three databases share: write modes, chosen tables and Kafka's keys."""
+# ruff: noqa: F811
 
 import random
 import re
-from contextlib import asynccontextmanager
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+import struct
 
-import duckdb
-import pyarrow.compute as pc
 import pytest
+from any_database import LINES, database, reasons, send  # noqa: F401
 
-from harness import Tombstone, encoded
-from headrace.config.errors import Halt, Invalid
-from headrace.engine.contracts import Trigger
-from headrace.engine.messages import Changes, Messages, Position
+from harness import encoded, eventually
+from headrace.config.errors import Invalid
 from headrace.engine.rows import EVERY_ROW
-from headrace.formats.json import JsonDecoder, KeyDecoder
+from schema_registry import record as avro_record
+from schema_registry import registry  # noqa: F401
 
 TRUNCATE = {EVERY_ROW: True}
-LINES = [{"from": "lines", "table": "items"}]
-
-
-class DuckDbFile:
-    def __init__(self, path):
-        self.path = path
-
-    def run(self, sql):
-        with duckdb.connect(self.path) as connection:
-            return connection.execute(sql).fetchall()
-
-    def sink(self, table="t", **keys):
-        return {"type": "duckdb", "connection": f"duckdb:{self.path}", "table": table, **keys}
-
-
-@pytest.fixture(params=["mysql", "postgres", "duckdb"])
-def database(request, project):
-    if request.param == "duckdb":
-        return DuckDbFile(project.root / "shop.duckdb")
-    return request.getfixturevalue(request.param)
-
-
-class WithTruncates(JsonDecoder):
-    def decode_changes(self, records):
-        rows, faults = self.decode(records)
-        marks = rows.columns.get(EVERY_ROW)
-        if marks is None:
-            return Changes(rows, rows.slice(0, 0), faults)
-        is_truncate = marks.values.is_valid()
-        others = {name: each for name, each in rows.columns.items() if name != EVERY_ROW}
-        kept = replace(rows, columns=others).filter(pc.invert(is_truncate))
-        return Changes(kept, rows.filter(is_truncate), faults)
-
-
-class Keyed(Trigger):
-    """Pairs of key and value, in batches that end where the test says."""
-
-    pairs: Any
-    cuts: Any = ()
-
-    @asynccontextmanager
-    async def open(self, context):
-        yield self
-
-    async def run(self, feed):
-        first = (await feed.claim({"keyed": Position(0)}))["keyed"].offset
-        edges = sorted({first, len(self.pairs), *(cut for cut in self.cuts if cut > first)})
-        for start, end in pairwise(edges):
-            keys, values = (
-                list(map(encoded, each)) for each in zip(*self.pairs[start:end], strict=True)
-            )
-            span = "keyed", Position(start), Position(end)
-            messages = Messages(*span, WithTruncates(), values, range(start, end), 0, "record ")
-            await feed.send(replace(messages, keys=keys, key_decoder=KeyDecoder()))
-            await feed.drain()
-
-    async def acknowledge(self, feed):
-        pass
-
-
-def send(project, sink, pairs, cuts=()):
-    topic = {"type": "kafka", "connection": "kafka://127.0.0.1:1", "topic": "unused"}
-    project.flow(sink, triggers=[topic])
-    return project.run("flow", {"keyed": Keyed(type="keyed", pairs=pairs, cuts=cuts)})
-
-
-def reasons(project):
-    return [(letter.position, letter.field, letter.reason) for letter in project.letters()]
 
 
 def test_one_flow_mirrors_thirty_topics_each_with_its_own_schema(project, kafka, database):
@@ -153,53 +81,87 @@ def test_a_key_that_is_not_the_tables_is_a_dead_letter(project, database):
     missing, wider, differing = (reason for *_, reason in reasons(project))
     assert "no Kafka key" in missing
     assert wider == "its Kafka key has the field 'shop', but the table's key is id"
-    assert differing == "its Kafka key has another value"
+    assert differing == "it is '3', but '2' in its Kafka key"
 
 
-def test_an_edited_order_replaces_its_lines(project, database):
-    project.flow(database.sink("orders", key="id", deletes=True, children=LINES))
-    project.push(
-        {"id": 1, "lines": [{"id": 7, "sku": "a"}, {"id": 8, "sku": "b", "price": 1.5}]},
-        {"id": 2, "lines": [{"sku": "c"}]},
-        {"id": 3, "lines": [{"sku": "d"}]},
-        {"id": 4, "lines": ["gift"]},
-    )
-    project.push({"id": 1, "lines": [{"id": 8, "sku": "b"}]}, {"id": 2}, Tombstone(3))
-    assert database.run("SELECT * FROM orders ORDER BY id") == [(1,), (2,), (4,)]
-    assert database.run("SELECT * FROM items ORDER BY 1") == [
-        (1, 1, 8, "b", None, None),
-        (4, 1, None, None, None, "gift"),
-    ]
+def test_a_number_in_a_key_may_be_spelled_otherwise_than_in_the_value(project, mysql):
+    pairs = [("1", '{"id": 1.0}'), ("2.0", {"id": 2}), ("03", {"id": 3}), ("4.0", {"id": "4"})]
+    send(project, mysql.sink(keyFrom="kafka", key="id"), pairs)
+    assert mysql.run("SELECT id FROM t ORDER BY id") == [(1,), (2,)]
+    assert [position for position, *_ in reasons(project)] == [2, 3]
 
 
-def test_an_order_with_a_bad_line_is_not_written_at_all(project, database):
-    link = "" if isinstance(database, DuckDbFile) else ", FOREIGN KEY (ref) REFERENCES orders (num)"
-    database.run(
-        "CREATE TABLE orders (num INT PRIMARY KEY, note VARCHAR(9));"
-        f"CREATE TABLE items (ref INT, qty INT CHECK (qty > 0){link})"
-    )
-    project.flow(database.sink("orders", key="num", children=[LINES[0] | {"link": "ref"}]))
-    project.push({"num": 1, "note": "first", "lines": [{"qty": 1}]})
-    status = project.push(
-        {"num": 1, "note": "edited", "lines": [{"qty": 2}, {"qty": 0}]},
-        {"num": 2, "note": "good", "lines": [{"qty": 3}]},
-        {"num": 3, "lines": [{"qty": "many"}]},
-        {"num": 4, "lines": {"qty": 1}},
-        {"num": 5, "lines": [{"qty": 1, "ref": 2}]},
-    )
-    assert database.run("SELECT * FROM orders ORDER BY 1") == [(1, "first"), (2, "good")]
-    assert database.run("SELECT * FROM items ORDER BY 1") == [(1, 1), (2, 3)]
-    fields = [field for _, field, _ in reasons(project)]
-    assert fields[0].startswith("lines[1]")
-    assert fields[1:] == ["lines[0].qty", "lines", "lines[0].ref"]
-    assert [(each.written, each.dead) for each in status.totals.values()] == [(1, 4)]
+@pytest.mark.parametrize(
+    ("key", "others"),
+    [("1.1", ["1.10", "abc", "1.15"]), ("2025-06-01", ["20250601"]), ("true", ["yes", "1"])],
+)
+def test_a_tombstone_deletes_only_the_key_that_is_spelled_like_it(project, database, key, others):
+    sink = database.sink(keyFrom="kafka", deletes=True)
+    pairs = [(key, {"v": 1}), *((each, None) for each in others)]
+    send(project, sink, pairs)
+    assert database.run("SELECT v FROM t") == [(1,)]
+    send(project, sink, [*pairs, (key, None)])
+    assert database.run("SELECT v FROM t") == []
+    assert reasons(project) == []
 
 
-def test_a_child_table_without_the_link_stops_the_flow(project, mysql):
-    mysql.run("CREATE TABLE items (sku TEXT)")
-    project.flow(mysql.sink("orders", key="id", children=LINES))
-    with pytest.raises(Halt, match="items has no column 'orders_id'"):
-        project.push({"id": 1, "lines": [{"sku": "a"}]})
+def test_a_bad_first_key_does_not_choose_the_tables(project, mysql):
+    keys = [{"other": None}, b"\xff\x01", "{broken", {"id": 1}]
+    send(project, mysql.sink(keyFrom="kafka"), [(key, {"v": 1}) for key in keys])
+    assert mysql.run("SELECT id, v FROM t") == [(1, 1)]
+    _, binary, broken = (reason for *_, reason in reasons(project))
+    assert "keyBytes" in binary
+    assert broken.startswith("its Kafka key cannot be read")
+
+
+def test_binary_keys_upsert_and_delete_as_bytes_beside_a_registry(
+    project, kafka, database, registry
+):
+    topic, keys = kafka.topic(), [struct.pack(">q", n) for n in (1, 200, 200, 1)]
+    kafka.send(topic, [{"v": 1}, {"v": 2}, {"v": 3}, None], keys)
+    trigger = registry.trigger(kafka, topic, metadata={"id": "keyBytes"})
+    project.flow(database.sink(key="id", deletes=True), triggers=[trigger])
+    project.run()
+    assert database.run("SELECT id, v FROM t") == [(keys[1], 3)]
+    assert reasons(project) == []
+
+
+def test_a_name_that_something_else_has_is_a_dead_letter(project, database):
+    database.run("CREATE VIEW e_view AS SELECT 1 AS id; CREATE TABLE e_keyless (id INT)")
+    project.flow(database.sink("e_{{ row.kind }}", key="id"))
+    kinds = ["a", "A", "a_pkey", "view", "keyless", "b"]
+    project.push(*({"id": 1, "kind": kind} for kind in kinds))
+    assert database.run("SELECT kind FROM e_a UNION ALL SELECT kind FROM e_b") == [("a",), ("b",)]
+    also = {"mysql": [], "postgres": ["a_pkey"], "duckdb": ["A"]}[database.sink()["type"]]
+    assert [kinds[position] for position, *_ in reasons(project)] == [*also, "view", "keyless"]
+
+
+def test_a_killed_service_mirrors_each_record_once_and_finds_new_topics(
+    project, kafka, database, registry
+):
+    prefix, key = kafka.topic(), avro_record("Key", id="long")
+    sink = database.sink("{{ topic | split('[.]') | last }}", keyFrom="kafka", mode="append")
+    pattern = {"pattern": rf"{prefix}\..*", "group": prefix}
+    trigger = {"type": "kafka", "connection": registry.connection(kafka), **pattern}
+    project.flow({"type": "sql", "query": "select * from rows"}, sink, triggers=[trigger])
+
+    def add(numbers):
+        for n in numbers:
+            keys = [registry.avro(key, {"id": id}) for id in range(50)]
+            values = [{f"own{n}": id} for id in range(50)]
+            kafka.send(kafka.topic(2, name=f"{prefix}.t{n}"), values, keys)
+
+    add(range(4))
+    service = project.serve()
+    eventually(lambda: service.log.count("CREATE") >= 2)
+    service.kill()
+    add([4])
+    project.run()
+    for n in range(5):
+        assert database.run(f"SELECT count(*), sum(id), sum(own{n}) FROM t{n}") == [
+            (50, 1225, 1225)
+        ]
+    assert reasons(project) == []
 
 
 def history(rng, length):

@@ -1,7 +1,7 @@
 """What a database gives the table writer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
@@ -33,12 +33,17 @@ class Dialect(ABC):
     """In a table that we create."""
     max_precision: ClassVar[int] = 65
     """The digits of an inferred decimal. Longer numbers become text."""
+    keeps_nan: ClassVar[bool] = True
+    """Its doubles hold NaN and the infinities."""
     on_conflict: ClassVar[str] = "ON CONFLICT (id) DO UPDATE SET"
     incoming: ClassVar[str] = "excluded.{}"
     """After `on_conflict`, a value of the row that was offered."""
 
     def identifier(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
+
+    def listed(self, names: Iterable[str]) -> str:
+        return ", ".join(map(self.identifier, names))
 
     def table(self, name: str) -> str:
         """A table's name as a flow writes it, as SQL."""

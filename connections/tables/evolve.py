@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import pyarrow.compute as pc
-
 from ...config import types
 from ...config.types import ColumnType
 from ...engine import cells
-from ...engine.rows import Rows, find_name, fold
+from ...engine.rows import Rows, find_name
 from .contracts import Dialect
+from .fields import field_of
 from .table import Table
 from .widening import Inferred, widen
 
@@ -24,6 +23,11 @@ class Wanted(NamedTuple):
     @property
     def comment(self) -> str:
         return self.inferred.comment if self.inferred else ""
+
+    @property
+    def respelled(self) -> "Wanted":
+        """Once its values have their spelling."""
+        return self._replace(inferred=self.inferred and self.inferred._replace(respelling=None))
 
 
 class Change(NamedTuple):
@@ -72,9 +76,8 @@ class Evolution:
             rows, added = self._new_columns(rows, taken)
         if table is None and not may_add:  # the first record decides, however many came with it
             rows, added = self._new_columns(rows.slice(0, 1), taken)
-        # An index could not follow a column into text.
-        fixed = dict.fromkeys(name for name, column in existing.items() if column.indexed)
-        if not (wanted := self._wanted(inferred | fixed, added, rows)):
+        widening = {name: Inferred.widening(column) for name, column in existing.items()}
+        if not (wanted := self._wanted(widening, added, rows)):
             return None
         return Change(
             self.name,
@@ -86,10 +89,7 @@ class Evolution:
 
     def _with_needed(self, rows: Rows) -> Rows:
         for name in self.needed:
-            spellings = [c.values for f, c in rows.columns.items() if fold(f) == fold(name)]
-            rows = (
-                rows.filter(pc.coalesce(*spellings).is_valid()) if spellings else rows.slice(0, 0)
-            )
+            rows = rows.filter(field_of(rows, name).values.is_valid())
         return rows
 
     def _wanted(
@@ -106,7 +106,7 @@ class Evolution:
             if name in added and self.declared.get(field) == column.type:
                 wanted[name] = Wanted(column.type)
                 continue
-            new = widen(before, column, self.dialect.max_precision)
+            new = widen(before, column, self.dialect)
             if new != before or name in added:
                 wanted[name] = Wanted(new.type, new)
         return wanted

@@ -8,21 +8,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...engine import cells
+from ...engine.conform import conform
 from ...engine.contracts import Written
 from ...engine.rows import NO_ROWS, Column, Fault, Faults, Rows, find_name
 from ...engine.threads import in_thread
 from . import Child
+from .fields import field_of, spellings_of, with_columns
 from .fitting import fit_keys, fit_rows
 from .items import items_of, within
 from .keeper import Keeper, Work, column_of
+from .lookup import as_stored, outranked
 from .repeats import waves
-from .routing import Share, with_columns
+from .routing import Share
 from .runs import identities
+from .spelling import differences
 from .steps import Step
 from .table import Target
+from .widening import Inferred
 
 POSITION = "_position"
-KEYS_PER_QUERY = 200
 
 
 class Lines(NamedTuple):
@@ -40,6 +44,7 @@ class Branch:
         named = (f"{prefix}_{name}" if name.lower() == "id" else name for name in parent.key)
         self.link, self.field = child.link or list(named), child.field
         self.keeper = Keeper(work, child.table, "append", ())
+        self._dialect = work.database.dialect
         self._position, self._is_patch = child.position, parent.mode == "patch"
 
     async def look(self) -> None:
@@ -52,9 +57,11 @@ class Branch:
 
     def lines(self, rows: Rows, keys: Sequence[Column]) -> tuple[Lines, Faults]:
         """It runs in a thread."""
-        found = find_name(self.field, rows.columns)
-        lists = rows.columns[found] if found else Column.missing(len(rows))
+        lists = field_of(rows, self.field)
         items, positions, faults = items_of(lists, self.field)
+        for spelling, column in spellings_of(rows, self.field).items():
+            twice = Fault(f"another field also fills the table {self.keeper.name}", spelling)
+            faults |= dict.fromkeys(differences(column, lists), twice)
         added = {name: key.take(items.record) for name, key in zip(self.link, keys, strict=True)}
         table, position = self.keeper.table, self._position or POSITION
         if table is None or find_name(position, table.columns):
@@ -63,7 +70,7 @@ class Branch:
         for name, column in added.items():
             if field := find_name(name, own):
                 clash = Fault(f"it differs from what the column {name} is to hold", field)
-                for n in cells.where(pc.not_equal(own.pop(field).as_text(), column.as_text())):
+                for n in differences(own.pop(field), column):
                     fault = within(clash, self.field, int(positions.values[n].as_py()))
                     faults.setdefault(items.record[n].as_py(), fault)
         kept = lists.absent_mask() if self._is_patch else pa.repeat(False, len(rows))
@@ -77,8 +84,8 @@ class Branch:
             return {}
         link = [column_of(table, name) for name in self.link]
         named = replace(keys, columns=dict(zip(link, keys.columns.values(), strict=True)))
-        fitted, unfit = fit_keys(named, table, link)  # what does not fit is in no row
-        fitted = fitted.without(unfit)
+        fitted, unfit = fit_keys(self._dialect, named, table, link)
+        fitted = fitted.without(unfit)  # what does not fit is in no row
         return (await self.keeper.run(Step(fitted, is_delete=True))).faults if len(fitted) else {}
 
     async def add(self, lines: Lines) -> Faults:
@@ -109,22 +116,29 @@ class Family:
         return [(self._parent, self._own(rows).without(faults)), *zip(keepers, good, strict=True)]
 
     def _own(self, rows: Rows) -> Rows:
-        lists = {find_name(each.field, rows.columns) for each in self._branches}
+        lists = {name for each in self._branches for name in spellings_of(rows, each.field)}
         return replace(rows, columns={n: c for n, c in rows.columns.items() if n not in lists})
 
     async def _lines(self, rows: Rows) -> tuple[list[Lines], Faults]:
         for branch in self._branches:
             await branch.look()
-        tables = [each.keeper.table for each in self._branches]
+        tables = [await self._parent.look(), *(each.keeper.table for each in self._branches)]
         if not (self._last and self._last[0] is rows and self._last[1] == tables):
             self._last = rows, tables, await in_thread(self._split, rows)
         return self._last[2]
 
     def _split(self, rows: Rows) -> tuple[list[Lines], Faults]:
-        found = (find_name(name, rows.columns) for name in self._parent.key)
-        keys = [rows.columns[name] if name else Column.missing(len(rows)) for name in found]
+        keys = [self._key_column(rows, name) for name in self._parent.key]
         split = [each.lines(rows, keys) for each in self._branches]
         return [lines for lines, _ in split], {n: f for _, bad in split for n, f in bad.items()}
+
+    def _key_column(self, rows: Rows, name: str) -> Column:
+        """As the parent holds it: in an INT column, `007` is 7."""
+        column, table = field_of(rows, name), self._parent.table
+        target = table.columns[column_of(table, name)] if table else None
+        if target is None or Inferred.widening(target):
+            return column
+        return Column(conform(column, target.type)[0], target.type)
 
     async def write(self, rows: Rows, deletes: Rows) -> Written:
         lines, faults = await self._lines(rows)
@@ -149,7 +163,7 @@ class Family:
         lacking = {name: Column.missing(len(rows)) for name in key}
         parts = (
             replace(rows, columns=lacking | dict(rows.columns)),
-            fit_keys(share.deletes, table, key)[0],
+            fit_keys(self._database.dialect, share.deletes, table, key)[0],
         )
         order = pc.sort_indices(share.records)
         known = [identities(each, table, key) for each in parts]
@@ -179,13 +193,14 @@ class Family:
     ) -> tuple[Written, Faults]:
         """What became of the parents, and the records of which only a part was written."""
         plan = await self._parent.plan(share.rows, share.deletes)
-        removals = [step.rows for step in plan.steps if step.is_delete]
+        database = self._database
+        removals = [await as_stored(database, target, s.rows) for s in plan.steps if s.is_delete]
         late: Faults = {}
         for branch in self._branches:
             for keys in removals:
                 late |= await branch.remove(keys)
         writes = [step.rows for step in plan.steps if not step.is_delete]
-        unchanged = [n for rows in writes for n in await self._unchanged(target, rows)]
+        unchanged = [n for rows in writes for n in await outranked(database, target, rows)]
         written = await self._parent.carry_out(plan)
         late |= {
             n: f for n, f in written.faults.items() if n >= len(share.rows) and n not in plan.faults
@@ -195,37 +210,20 @@ class Family:
             [replace(each, columns={n: each.columns[n] for n in names}) for each in writes]
         )
         keys = keys.filter(_not_among(keys.record, [*written.faults, *unchanged]))
+        keys = await as_stored(database, target, keys)
         for branch, (rows, positions, kept) in zip(self._branches, lines, strict=True):
             own = keys.filter(pc.invert(kept.take(share.numbers.take(keys.record))))
             if target.mode in ("upsert", "patch"):
                 late |= await branch.remove(own)
             owners = pc.index_in(rows.record, share.numbers.take(own.record))
             chosen = owners.is_valid()
-            mine = replace(rows.filter(chosen), record=own.record.take(owners.drop_null()))
+            parents = own.take(owners.drop_null())
+            mine = replace(rows.filter(chosen), record=parents.record)
+            for link, name in zip(branch.link, names, strict=True):
+                if target.table.columns[name].collation and len(mine):
+                    mine = with_columns(mine, {link: parents.columns[name]})
             late |= await branch.add(Lines(mine, positions.filter(chosen), kept))
         return written, late
-
-    async def _unchanged(self, target: Target, rows: Rows) -> list[int]:
-        """The records that their rows will outrank, so that their items must not be written."""
-        if target.mode != "ignore" and not target.version:
-            return []
-        dialect, table = self._database.dialect, target.table
-
-        def tests(name: str, operator: str) -> pa.Array:
-            values = dialect.literals(rows.columns[name])
-            return cells.join(f"{dialect.identifier(name)} {operator} ", values)
-
-        same = cells.join(*(tests(name, "=") for name in target.key), separator=" AND ")
-        stays = cells.join(same, " AND ", tests(target.version, ">=")) if target.version else same
-        found: list[int] = []
-        for first in range(0, len(rows), KEYS_PER_QUERY):
-            part = slice(first, first + KEYS_PER_QUERY)
-            pairs = zip(same[part].to_pylist(), rows.record[part].to_pylist(), strict=True)
-            cases = " ".join(f"WHEN {test} THEN {record}" for test, record in pairs)
-            where = " OR ".join(stays[part].to_pylist())
-            sql = f"SELECT CASE {cases} END FROM {dialect.table(table.name)} WHERE {where}"
-            found += [int(record) for (record,) in await self._database.query(sql)]
-        return found
 
 
 def _not_among(records: pa.Array, excluded: Faults | Sequence[int]) -> pa.Array:

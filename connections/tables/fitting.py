@@ -7,18 +7,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...config.errors import suggest
-from ...config.types import NUMERIC
-from ...engine import cells
+from ...config.types import NUMBER, NUMERIC
+from ...engine import cells, times
 from ...engine.conform import conform
 from ...engine.rows import PLAIN_NUMBER, SOLE_KEY, Column, Fault, Faults, Rows, find_name
 from .contracts import Dialect
-from .spelling import as_respelled
+from .fields import field_of, spellings_of
+from .spelling import NOT_FINITE, as_respelled
 from .table import Table, TableColumn
 from .widening import Inferred
 
 NO_KEY = "the tombstone's key does not give this column"
-NOT_A_NUMBER = "no row can have this key, as the keys so far are plain numbers"
+NO_SUCH_KEY = "no row has this key, as all the keys so far are of another kind or spelling"
 TOO_WIDE = "the record would take the table past {} columns; add them yourself"
+INFERRED_FROM = {
+    **dict.fromkeys(("integer", "decimal"), PLAIN_NUMBER),
+    "boolean": "true|false",
+    "date": times.DATE,
+}
+"""By kind of column, the texts that it can have been inferred from."""
 
 
 def _blame(faults: Faults, mask: pa.Array, reason: str, field: str) -> None:
@@ -27,10 +34,14 @@ def _blame(faults: Faults, mask: pa.Array, reason: str, field: str) -> None:
         faults.setdefault(index, Fault(reason, field))
 
 
-def _fit(column: Column, target: TableColumn, faults: Faults) -> Column:
+def _fit(dialect: Dialect, column: Column, target: TableColumn, faults: Faults) -> Column:
     if target.type.kind in ("text", "binary") and (inferred := Inferred.of(target)):
         column = as_respelled(column, inferred.places.padded)
     values, problems = conform(column, target.type)
+    if problems and dialect.keeps_nan and column.type.kind == target.type.kind == "double":
+        kept = dict(cells.select(column.values, cells.matches(column.values, NOT_FINITE)))
+        values = cells.patch(values, kept)
+        problems = {index: reason for index, reason in problems.items() if index not in kept}
     for index, reason in problems.items():
         faults.setdefault(index, Fault(reason, target.name))
     # In MySQL, DEFAULT would mean 0 there, and it is NULL that asks for a number.
@@ -66,7 +77,7 @@ def fit_rows(
         if (name := find_name(field, table.columns)) is None:
             unknown[field] = column
             continue
-        column = _fit(column, table.columns[name], faults)
+        column = _fit(dialect, column, table.columns[name], faults)
         if twin := columns.get(name):
             differ = pc.not_equal(twin.values, column.values)
             _blame(faults, differ, f"another field also fills the column {name}", field)
@@ -97,21 +108,37 @@ def find_nulls(rows: Rows, table: Table, needed: Collection[str], patching: bool
     return faults
 
 
-def fit_keys(deletes: Rows, table: Table, key: Sequence[str]) -> tuple[Rows, Faults]:
+def fit_keys(
+    dialect: Dialect, deletes: Rows, table: Table, key: Sequence[str]
+) -> tuple[Rows, Faults]:
     """The key columns of the rows to delete."""
     faults: Faults = {}
     columns = {}
     for name in key:
-        target = table.columns[name]
-        fields = _key_fields(deletes, name, key)
-        for field in fields if Inferred.of(target) and target.type.kind in NUMERIC else ():
-            # A record with this key would have made the column text, so `007` is not row 7.
-            text = field.as_text()
-            _blame(faults, pc.invert(cells.matches(text, PLAIN_NUMBER)), NOT_A_NUMBER, name)
-        given = (_fit(each, target, faults).values for each in fields)
+        target, given = table.columns[name], []
+        for field in _key_fields(deletes, name, key):
+            unfit: Faults = {}
+            given.append(_fit(dialect, field, target, unfit).values)
+            if inferred := Inferred.widening(target):
+                strangers = [*unfit, *_otherwise_spelled(field, inferred)]
+                unfit = dict.fromkeys(strangers, Fault(NO_SUCH_KEY, name))
+            faults = unfit | faults
         columns[name] = Column(pc.coalesce(*given), target.type)
         _blame(faults, columns[name].values.is_null(), NO_KEY, name)
     return replace(deletes, columns=columns), faults
+
+
+def _otherwise_spelled(field: Column, inferred: Inferred) -> list[int]:
+    """A record with such a key would have made the column text, so `007` is not row 7."""
+    pattern = INFERRED_FROM.get(inferred.type.kind)
+    if pattern is None or {field.type.kind, inferred.type.kind} <= NUMERIC:
+        return []
+    text = field.as_text()
+    is_usual = cells.matches(text, pattern)
+    if inferred.places.fewest is not None:
+        by_rule = as_respelled(Column(text, NUMBER), inferred.places.padded).values
+        is_usual = pc.and_(is_usual, pc.equal(text, by_rule))
+    return cells.where(pc.invert(is_usual))
 
 
 def _key_fields(deletes: Rows, name: str, key: Sequence[str]) -> list[Column]:
@@ -129,9 +156,12 @@ def faults_without_table(
     """Why none of these rows could found the table, and which deletes are bad regardless."""
     faults: Faults = {}
     for name in needed:
-        column = rows.columns.get(find_name(name, rows.columns) or name)
-        nulls = (column or Column.missing(len(rows))).values.is_null()
-        hint = "" if column or not rows.columns else f"; {suggest(name, rows.columns)}"
+        nulls = field_of(rows, name).values.is_null()
+        hint = (
+            ""
+            if spellings_of(rows, name) or not rows.columns
+            else f"; {suggest(name, rows.columns)}"
+        )
         _blame(faults, nulls, f"the field is missing or null, and the table needs it{hint}", name)
     faults = _without_column(dialect, rows.columns, None, "add") | faults
     keyless: Faults = {}

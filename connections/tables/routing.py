@@ -1,7 +1,7 @@
 """Dividing a batch among the tables that its records choose."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from ...config.expressions import ExpressionError, from_json
 from ...engine import cells
-from ...engine.rows import NO_ROWS, Column, Fault, Faults, Rows, find_name
+from ...engine.rows import NO_ROWS, Fault, Faults, Rows
 from . import TableSink
+from .fields import field_of
 
 OWN_PREFIX = "_headrace"
 
@@ -76,19 +77,15 @@ def _choices(share: Share, fields: Sequence[str]) -> Iterator[tuple[dict[str, An
     if not fields:
         yield {}, pa.arange(0, len(share))
         return
+    parts = share.rows, share.deletes
     values = {
-        field: pa.concat_arrays([_json_of(share.rows, field), _json_of(share.deletes, field)])
+        field: pa.concat_arrays([field_of(each, field).as_json() for each in parts])
         for field in fields
     }
     numbered = pa.table([*values.values(), pa.arange(0, len(share))], [*fields, ""])
     groups = numbered.group_by(fields, use_threads=False).aggregate([("", "list")])
     for each, chosen in zip(groups.select(fields).to_pylist(), groups["_list"], strict=True):
         yield {name: from_json(value) for name, value in each.items() if value}, chosen.values
-
-
-def _json_of(rows: Rows, field: str) -> pa.Array:
-    column = rows.columns.get(find_name(field, rows.columns) or field) or Column.missing(len(rows))
-    return column.as_json()
 
 
 def _name(sink: TableSink, variables: dict[str, Any]) -> str | Fault:
@@ -105,13 +102,9 @@ def _name(sink: TableSink, variables: dict[str, Any]) -> str | Fault:
         problem = "such names are Headrace's own"
     if sink.tables and not any(fnmatchcase(name, each) for each in sink.tables):
         problem = "it is not among the sink's tables"
-    if problem:
-        return Fault(f"the table {cells.shown(name)} cannot be used: {problem}", field)
-    return name
+    return unusable(sink, name, problem) if problem else name
 
 
-def with_columns(rows: Rows, columns: dict[str, Column]) -> Rows:
-    """These come first."""
-    return replace(
-        rows, columns=columns | {n: c for n, c in rows.columns.items() if n not in columns}
-    )
+def unusable(sink: TableSink, name: str, problem: str) -> Fault:
+    field = next(iter(sink.route_fields), None)
+    return Fault(f"the table {cells.shown(name)} cannot be used: {problem}", field)

@@ -44,7 +44,7 @@ def plan_steps(
     rows, faults, ignored = fit_rows(dialect, rows, table, unknown_fields)
     needed = [*key, *filter(None, [target.version])]
     faults = find_nulls(rows, table, needed, patching=target.mode == "patch") | faults
-    keys, bad_keys = fit_keys(deletes, table, key) if len(deletes) else (NO_ROWS, {})
+    keys, bad_keys = fit_keys(dialect, deletes, table, key) if len(deletes) else (NO_ROWS, {})
     good = rows.renumbered().without(faults)
     good = replace(good, columns=good.present() if len(good) else {})
     good_keys = replace(keys, record=pa.arange(count, count + len(keys))).without(bad_keys)

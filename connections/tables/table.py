@@ -54,6 +54,8 @@ class Table:
     """The server may refuse a row that fits its columns and has a key of its own."""
     definition: str = ""
     """Whatever else its database wants to keep about it."""
+    created_as: str | None = None
+    """Its own spelling, without the schema, where names that differ in case mean one table."""
 
     @property
     def rows_are_independent(self) -> bool:

@@ -18,7 +18,8 @@ from ...engine import cells, times
 from ...engine.conform import conform, parse_moments
 from ...engine.inference import scales
 from ...engine.rows import Column
-from .spelling import EXPONENT, RECOVERABLE_NUMBER, RESPELLED_KINDS, Places, plainly
+from .contracts import Dialect
+from .spelling import EXPONENT, NOT_FINITE, RECOVERABLE_NUMBER, RESPELLED_KINDS, Places, plainly
 from .table import TableColumn
 
 INFERRED = "Inferred by Headrace"
@@ -31,8 +32,9 @@ NOTED_TYPES = {"no values yet": types.NULL, "UTC": types.TIMESTAMPTZ}
 DECIMAL_DIGITS = (20, 35)
 """Before the point. Generous steps, as each one copies the table."""
 MAX_SCALE = 30
-FINER = r".*\.\d{6}0*[1-9].*"
-"""Than the microseconds that the databases keep."""
+MOMENT_KINDS = ("date", "time", "timestamp", "timestamptz")
+UNKEPT_MOMENT = r".*\.\d{6}0*[1-9].*|(?:-\d+|0000|\d{5,})-.*"
+"""Finer than microseconds, or outside the years 1 to 9999."""
 
 
 class Inferred(NamedTuple):
@@ -50,6 +52,11 @@ class Inferred(NamedTuple):
         places = Places(int(fewest) if fewest else None, int(padded or 0))
         return cls(NOTED_TYPES.get(noted, kind), places, respelling)
 
+    @classmethod
+    def widening(cls, column: TableColumn) -> "Inferred | None":
+        """None also where an index has fixed its type, and so values are fitted to that."""
+        return None if column.indexed else cls.of(column)
+
     @property
     def comment(self) -> str:
         fewest, padded = self.places
@@ -62,7 +69,7 @@ class Inferred(NamedTuple):
         return "; ".join([INFERRED, *(note for note in notes if note)])
 
 
-def infer(column: Column) -> Inferred:
+def infer(column: Column, dialect: Dialect) -> Inferred:
     """Nested data is text, since a database's JSON need not give back its spacing and key order."""
     if column.type.kind == "json":
         column = Column.from_json(column.values)
@@ -79,13 +86,19 @@ def infer(column: Column) -> Inferred:
         return Inferred(types.BOOLEAN)
     if kind in ("text", "untyped") and _all_dates(values):
         return Inferred(types.DATE)
-    if kind in ("time", "timestamp", "timestamptz") and cells.matches(values, FINER).true_count:
+    if kind in MOMENT_KINDS and cells.matches(values, UNKEPT_MOMENT).true_count:
+        return Inferred(types.TEXT)
+    if kind == "double" and not (dialect.keeps_nan or _all_finite(values)):
         return Inferred(types.TEXT)
     return Inferred(types.TEXT if kind in ("text", "untyped", "json") else ColumnType(kind))
 
 
 def _all_match(values: pa.Array, pattern: str) -> bool:
     return not cells.matches(values, pattern).false_count
+
+
+def _all_finite(values: pa.Array) -> bool:
+    return not cells.matches(values, NOT_FINITE).true_count
 
 
 def _all_dates(values: pa.Array) -> bool:
@@ -122,7 +135,7 @@ def _all_int64(values: pa.Array) -> bool:
     return True
 
 
-def widen(old: Inferred, column: Column, max_precision: int) -> Inferred:
+def widen(old: Inferred, column: Column, dialect: Dialect) -> Inferred:
     """The next step towards a column that holds these values too. It is `old` if that does."""
     kind, was = column.type.kind, old.type.kind
     if was == "binary" or (was == "text" and kind != "binary"):
@@ -131,7 +144,10 @@ def widen(old: Inferred, column: Column, max_precision: int) -> Inferred:
         return old
 
     def with_first(count: int) -> Inferred | None:
-        return _join(old, infer(column.slice(0, count)), max_precision)
+        first = column.slice(0, count)
+        if kind == "double" and was in ("integer", "decimal") and _all_finite(first.values):
+            first = Column(first.values, types.NUMBER)  # as when a schema promotes a field
+        return _join(old, infer(first, dialect), dialect.max_precision)
 
     if joined := with_first(len(column.values)):
         return joined

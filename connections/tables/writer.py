@@ -5,20 +5,22 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
+from ...config.errors import Halt
 from ...engine import metrics
 from ...engine.batch import Origin
 from ...engine.contracts import Advance, Claim, Context, Owner, Restart, Writer, Written
 from ...engine.messages import Position
-from ...engine.rows import EVERY_ROW, NO_ROWS, Fault, Faults, Rows
+from ...engine.rows import EVERY_ROW, NO_ROWS, Faults, Rows
 from ...engine.threads import in_thread
 from . import TableSink
 from .contracts import Database, Deadlock
 from .family import Family
+from .fitting import NO_SUCH_KEY
 from .keeper import Keeper, Work
-from .keys import key_of, with_keys
+from .keys import key_of, own_key, with_keys
 from .overlap import can_overlap
 from .positions import ANY_TABLE, Positions
-from .routing import Share, route
+from .routing import Share, route, unusable
 from .widening import INFERRED
 
 MAX_TABLES = 1000
@@ -36,6 +38,8 @@ class TableWriter(Writer):
         if sink.children:
             self._family = Family(self._work, self._keeper(sink.table), sink.children)
         self._origin = Origin([])
+        self._undone_by: str | None = None
+        """The table for whose change the rows written so far were rolled back."""
 
     def _keeper(self, name: str) -> Keeper:
         if name not in self._keepers:
@@ -79,6 +83,8 @@ class TableWriter(Writer):
                 else:
                     written = await self._write(keeper, share)
                 faults, skipped = faults | share.in_batch(written.faults), skipped + written.skipped
+        if self._sink.key_from:  # the rows have these same keys, so there was none to delete
+            faults = {n: fault for n, fault in faults.items() if fault.reason != NO_SUCH_KEY}
         return Written(faults, skipped)
 
     async def _write(self, keeper: Keeper, share: Share) -> Written:
@@ -99,32 +105,58 @@ class TableWriter(Writer):
             named, faults = await in_thread(route, sink, batch, origin.topic)
         shares = {}
         for name, share in named.items():
-            if name not in self._keepers and len(self._keepers) >= MAX_TABLES:
-                full = Fault(f"the sink already writes {MAX_TABLES:,} tables, which is its limit")
-                faults |= dict.fromkeys(share.numbers.to_pylist(), full)
+            if problem := await self._why_unusable(name):
+                faults |= dict.fromkeys(share.numbers.to_pylist(), unusable(sink, name, problem))
                 continue
             keeper = self._keeper(name)
             if sink.key_from:
                 keys = await in_thread(getattr, origin, "keys")
                 keeper.key = sink.key or key_of(await keeper.look(), share, keys)
-                share, unkeyed = await in_thread(with_keys, share, keys, keeper.key)
+                share, unkeyed = await in_thread(with_keys, share, origin, keeper.key)
                 faults |= unkeyed
+            if sink.route and keeper.table is None:  # it may take the name of one that follows
+                await self._alter([(keeper, share.rows)])
             shares[keeper] = share
         return shares, faults
+
+    async def _why_unusable(self, name: str) -> str | None:
+        """Why records cannot choose this table."""
+        if not self._sink.route:
+            return None
+        if name not in self._keepers and len(self._keepers) >= MAX_TABLES:
+            return f"the sink already writes {MAX_TABLES:,} tables, which is its limit"
+        keeper = self._keeper(name)
+        try:
+            if table := await keeper.look():
+                keeper.key = self._sink.key or (own_key(table) if self._sink.key_from else ())
+                keeper.target(table)
+        except Halt as error:
+            if not self._sink.route_fields:
+                raise
+            return str(error)  # what a sender writes must not stop the flow
+        if table and table.ours and table.created_as not in (None, name.rpartition(".")[2]):
+            return f"{self._database.dialect.name} takes it for the table {table.created_as}"
+        return None
 
     async def _make_room(self, shares: Mapping[Keeper, Share]) -> None:
         """Give every table the columns for its rows, before any is written."""
         needs = [(keeper, share.rows) for keeper, share in shares.items()]
         if self._family and needs:
             needs = await self._family.needs(needs[0][1])
+        await self._alter(needs)
+        if self._undone_by:
+            raise Restart(
+                f"{self._undone_by} was altered for new values, so the input is read again"
+            )
+        for keeper, _ in needs:
+            await keeper.look()
+
+    async def _alter(self, needs: Sequence[tuple[Keeper, Rows]]) -> None:
         lacking = [(keeper, rows) for keeper, rows in needs if await keeper.change_for(rows)]
         for keeper, rows in lacking:
             await keeper.alter_for(rows)  # in MySQL, DDL would commit the transaction
-        if lacking and self._work.has_written:
-            name = lacking[0][0].name
-            raise Restart(f"{name} was altered for new values, so the input is read again")
-        for keeper, _ in needs:
-            await keeper.look()
+            if self._work.has_written:
+                self._undone_by = keeper.name
 
     async def write_early(self, rows: Rows, ahead: Rows) -> Written | None:
         sink = self._sink
@@ -156,7 +188,9 @@ class TableWriter(Writer):
 
     async def _ended(self) -> None:
         self._work.seen.clear()
-        self._work.has_written, self._work.ignored = False, 0
+        self._work.has_written, self._work.ignored, self._undone_by = False, 0, None
+        if self._sink.route:  # names that gave no table do not count towards the limit
+            self._keepers = {name: each for name, each in self._keepers.items() if each.table}
 
     async def idle(self, ending: bool) -> None:
         await self._database.idle()

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+import pyarrow as pa
+
 from ...config.types import ColumnType
 from ...connections.tables.contracts import Dialect
 from ...connections.tables.evolve import Change, Wanted
 from ...connections.tables.table import OURS, TableColumn
+from ...engine import cells
+from ...engine.rows import Column
 from .table import DuckDbTable, parts_of, split_name
 
 MAX_NAME = 255
@@ -49,6 +53,12 @@ class DuckDbDialect(Dialect):
     def binary(self, digits: str) -> str:
         return f"unhex('{digits}')"
 
+    def literals(self, column: Column) -> pa.Array:
+        """A value that DuckDB could not read equals nothing."""
+        literals = super().literals(column)
+        is_uuid = column.type.name == "UUID"
+        return cells.join("TRY_CAST(", literals, " AS UUID)") if is_uuid else literals
+
     def name_problem(self, field: str, taken: Collection[str]) -> str | None:
         if (
             not 0 < len(field) <= MAX_NAME
@@ -76,10 +86,11 @@ class DuckDbDialect(Dialect):
         table, old = self.table(change.name), change.table
         added = [f"{self.identifier(n)} {_sql_type(w.type)}" for n, w in change.added.items()]
         comments = {
-            name: _comment(each) for name, each in {**change.altered, **change.added}.items()
+            name: each.respelled.comment
+            for name, each in {**change.altered, **change.added}.items()
         }
         if not isinstance(old, DuckDbTable):
-            key = [f"PRIMARY KEY ({self._listed(change.key)})"] if change.key else []
+            key = [f"PRIMARY KEY ({self.listed(change.key)})"] if change.key else []
             return [
                 *self._schema_of(change.name),
                 f"CREATE TABLE {table} ({', '.join(added + key)})",
@@ -104,9 +115,6 @@ class DuckDbDialect(Dialect):
         statements += [f"ALTER TABLE {table} ADD COLUMN {each}" for each in added]
         statements += self._comment_on(table, comments)
         return Rebuild(table, statements) if rebuilds else statements
-
-    def _listed(self, names: Collection[str]) -> str:
-        return ", ".join(map(self.identifier, names))
 
     def _comment_on(self, table: str, comments: Mapping[str, str]) -> list[str]:
         return [
@@ -134,7 +142,7 @@ class DuckDbDialect(Dialect):
             f"CREATE TEMP TABLE {OLD} AS SELECT {', '.join(values)} FROM {table}",
             f"DROP TABLE {table}",
             f"CREATE TABLE {table} ({', '.join(parts)})",
-            f"INSERT INTO {table} ({self._listed(old.columns)}) FROM {copy}",
+            f"INSERT INTO {table} ({self.listed(old.columns)}) FROM {copy}",
             f"DROP TABLE {copy}",
             *old.indexes,
             f"COMMENT ON TABLE {table} IS {self.literal(old.comment)}",
@@ -151,11 +159,6 @@ class DuckDbDialect(Dialect):
 
 
 DIALECT = DuckDbDialect()
-
-
-def _comment(wanted: Wanted) -> str:
-    """Values are spelled anew in the same transaction, so no note says that they are to be."""
-    return wanted.inferred._replace(respelling=None).comment if wanted.inferred else ""
 
 
 def _sql_type(column_type: ColumnType) -> str:

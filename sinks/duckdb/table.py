@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ...config import types
+from ...config.errors import Halt
 from ...config.expressions.sql_tokens import DUCKDB, tokens
 from ...config.types import ColumnType
 from ...connections.tables.table import OURS, Table, TableColumn
@@ -87,18 +88,22 @@ def split_name(name: str) -> tuple[str, str]:
     return schema or "main", table
 
 
-def find_table(query: Query, name: str) -> tuple[str, str] | None:
-    """Its CREATE TABLE and its comment."""
+def find_table(query: Query, name: str) -> tuple[str, str, str] | None:
+    """Its CREATE TABLE, its comment, and how it spells its name."""
     found = query(
-        f"SELECT sql, coalesce(comment, '') FROM duckdb_tables() WHERE {NAMED}", *split_name(name)
+        f"SELECT sql, coalesce(comment, ''), table_name FROM duckdb_tables() WHERE {NAMED}",
+        *split_name(name),
     )
     return found[0] if found else None
 
 
 def describe(query: Query, name: str) -> DuckDbTable | None:
     if (found := find_table(query, name)) is None:
+        views = f"SELECT 1 FROM duckdb_views() WHERE {NAMED.replace('table_name', 'view_name')}"
+        if query(views, *split_name(name)):
+            raise Halt(f"{name} is a view, which DuckDB cannot write to")
         return None
-    (definition, comment), place = found, split_name(name)
+    (definition, comment, created_as), place = found, split_name(name)
     listed = query(
         "SELECT column_name, data_type, is_nullable, column_default, coalesce(comment, ''), "
         f"is_generated FROM duckdb_columns() WHERE {NAMED} ORDER BY column_index",
@@ -154,6 +159,7 @@ def describe(query: Query, name: str) -> DuckDbTable | None:
         refers_to_itself=any(each.parent.lower() == place[1].lower() for each in references),
         has_checks=bool(checks),
         definition=definition,
+        created_as=created_as,
         comment=comment,
         defaults={
             each[0]: each[3]

@@ -1,7 +1,6 @@
 """A sink's session on MySQL or MariaDB."""
 
 import re
-import time
 import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -18,7 +17,8 @@ from ...connections.mysql.client import (
     literal,
     withholding_values,
 )
-from ...connections.tables.contracts import Database, Deadlock
+from ...connections.tables.contracts import Deadlock
+from ...connections.tables.session import ServerDatabase
 from ...connections.tables.table import Table, Target
 from ...engine.contracts import Written
 from ...engine.rows import Fault, Faults, Rows
@@ -29,23 +29,22 @@ from .perform import Loader
 from .statements import Statements
 from .table import describe, show_definition, stable
 
-IDLE_SECONDS = 10
-"""After this the server ends our session, so that a frozen process cannot keep its locks."""
-PING_SECONDS = 3
 DEADLOCK = 1213
 
 
-class MySqlDatabase(Database):
+class MySqlDatabase(ServerDatabase):
+    client: Client
+    begin, ping = "BEGIN;", "DO 1"
+
     def __init__(self, server: Connection, warn: Callable[[str], None], replaces: bool) -> None:
-        self.client = client = Client(server, IDLE_SECONDS)
+        super().__init__()
+        self.client = client = Client(server, self.idle_seconds)
         self.dialect = MySqlDialect(lambda: client.mariadb)
         self._database, self._warn = server.database, warn
         self._seconds = None if replaces else STATEMENT_SECONDS
         """One statement of a snapshot may cover the whole table."""
         self._tables: dict[str, Table] = {}
         self._loaders: dict[str, Loader] = {}
-        self._in_transaction = False
-        self._locks: set[str] = set()
 
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
@@ -58,9 +57,8 @@ class MySqlDatabase(Database):
             raise Deadlock(str(error)) if error.code == DEADLOCK else error from None
 
     async def _run(self, sql: str) -> list[Result]:
-        """Within `_working`. Beginning costs no round trip of its own."""
-        begin, self._in_transaction = "" if self._in_transaction else "BEGIN;", True
-        return await self.client.run(begin + sql, seconds=self._seconds)
+        """Within `_working`."""
+        return await self.client.run(self._begun(sql), seconds=self._seconds)
 
     async def _last_result(self, sql: str) -> Result:
         async with self._working():
@@ -156,36 +154,11 @@ class MySqlDatabase(Database):
             got = await self.client.rows(
                 f"SELECT GET_LOCK({self._lock_name(name)}, {LOCK_SECONDS})"
             )
+        if got != (("1",),):
+            return False
         self._locks.add(name)
-        return got == (("1",),)
+        return True
 
     async def unlock(self, name: str) -> None:
         await self.client.run(f"DO RELEASE_LOCK({self._lock_name(name)})")
         self._locks.discard(name)
-
-    async def commit(self) -> None:
-        await self._end("COMMIT")
-
-    async def roll_back(self) -> None:
-        await self._end("ROLLBACK")
-
-    async def _end(self, how: str) -> None:
-        if self._in_transaction:
-            await self._last_result(how)
-        self._in_transaction = False
-
-    async def idle(self) -> None:
-        resting = time.monotonic() - self.client.last_used
-        if self._in_transaction or self._locks:
-            if resting > PING_SECONDS:
-                await self.client.run("DO 1")
-        elif resting > IDLE_SECONDS / 2:
-            await self.client.quit()
-
-    async def quit(self) -> None:
-        self._in_transaction = False
-        self._locks.clear()
-        await self.client.quit()
-
-    async def close(self) -> None:
-        self.client.close()

@@ -28,6 +28,7 @@ SQL_TYPES = {
 class MySqlDialect(Dialect):
     name = "MySQL"
     max_columns = 190  # any may become LONGTEXT, and an InnoDB row has room for few more of those
+    keeps_nan = False
     on_conflict = "ON DUPLICATE KEY UPDATE"
     incoming = "VALUES({})"
 
@@ -66,7 +67,7 @@ class MySqlDialect(Dialect):
                 identifier(name), inferred.respelling or "", inferred.places.padded
             )
             statements.append(f"UPDATE {table} SET {identifier(name)} = {spelled}")
-            altered[name] = Wanted(inferred.type, inferred._replace(respelling=None))
+            altered[name] = Wanted(inferred.type, inferred).respelled
         key = change.key
         added, changed = (
             [
@@ -76,7 +77,7 @@ class MySqlDialect(Dialect):
             for part in (change.added, altered)
         )
         if change.table is None:
-            primary = [f"PRIMARY KEY ({', '.join(map(identifier, key))})"] if key else []
+            primary = [f"PRIMARY KEY ({self.listed(key)})"] if key else []
             return [
                 f"CREATE TABLE {table} ({', '.join(added + primary)}) "
                 f"ENGINE=InnoDB CHARSET=utf8mb4 COMMENT='{OURS}'"

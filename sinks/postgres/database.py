@@ -1,6 +1,5 @@
 """A sink's session on PostgreSQL."""
 
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -9,7 +8,8 @@ from ...config.errors import Outage
 from ...config.postgres import PostgresServer
 from ...connections.postgres.client import STATEMENT_SECONDS, Client, literal
 from ...connections.postgres.errors import LOCK_TIMEOUT, ServerError, withholding_values
-from ...connections.tables.contracts import Database, Deadlock
+from ...connections.tables.contracts import Deadlock
+from ...connections.tables.session import ServerDatabase
 from ...connections.tables.table import Table, Target
 from ...engine.contracts import Written
 from ...engine.rows import Fault, Faults, Rows
@@ -19,10 +19,7 @@ from .loader import COPY, Loader
 from .merging import PostgresMerging
 from .refusals import fault_of
 
-IDLE_SECONDS = 10
-"""After this the server ends our session, so that a frozen process cannot keep its locks."""
 LOCK_SECONDS = 15
-PING_SECONDS = 3
 DEADLOCK = "40P01"
 BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE;"
 """A constraint that failed only at the commit could not be put down to a row."""
@@ -43,16 +40,21 @@ DURABLY = (
 class _Writer(Client):
     async def _set_up(self) -> None:
         await super()._set_up()
+        idle = ServerDatabase.idle_seconds
         await self.run(
             f"SET lock_timeout = '{LOCK_SECONDS}s';"
-            f"SELECT set_config(name, '{IDLE_SECONDS}s', false) FROM pg_settings "
+            f"SELECT set_config(name, '{idle}s', false) FROM pg_settings "
             "WHERE name IN ('idle_in_transaction_session_timeout', 'idle_session_timeout');"
             f"{DURABLY}; PREPARE definition(text) AS {DEFINITION}"
         )
 
 
-class PostgresDatabase(Database):
+class PostgresDatabase(ServerDatabase):
+    client: Client
+    begin, ping = BEGIN, "SELECT"
+
     def __init__(self, server: PostgresServer, warn: Callable[[str], None], replaces: bool) -> None:
+        super().__init__()
         if len(server.addresses) > 1:
             server = server.model_copy(update={"target_session_attrs": "read-write"})
         # One statement of a snapshot may cover the whole table.
@@ -60,8 +62,7 @@ class PostgresDatabase(Database):
         self.dialect = PostgresDialect()
         self._warn, self._loader = warn, Loader(self.client)
         self._tables: dict[str, PostgresTable] = {}
-        self._in_transaction = self._has_savepoint = False
-        self._locks: set[str] = set()
+        self._has_savepoint = False
 
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
@@ -84,16 +85,11 @@ class PostgresDatabase(Database):
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                     "WHERE usename = current_user AND datname = current_database() "
                     "AND state = 'active' AND wait_event = 'ClientRead' AND starts_with(query, $1) "
-                    f"AND query_start < now() - interval '{IDLE_SECONDS} seconds'",
+                    f"AND query_start < now() - interval '{self.idle_seconds} seconds'",
                     COPY,
                 )
         finally:
             await other.quit()
-
-    def _begun(self, sql: str) -> str:
-        """Beginning costs no round trip of its own."""
-        begin, self._in_transaction = "" if self._in_transaction else BEGIN, True
-        return begin + sql
 
     async def query(self, sql: str) -> Sequence[Sequence[Any]]:
         async with self._working():
@@ -192,33 +188,7 @@ class PostgresDatabase(Database):
         await self.client.run(f"SELECT pg_advisory_unlock(hashtext({literal(name)}))")
         self._locks.discard(name)
 
-    async def commit(self) -> None:
-        await self._end("COMMIT")
-
-    async def roll_back(self) -> None:
-        await self._end("ROLLBACK")
-
-    async def _end(self, how: str) -> None:
-        if self._in_transaction:
-            await self.execute(how)
-        self._ended()
-
     def _ended(self) -> None:
-        self._in_transaction = self._has_savepoint = False
+        super()._ended()
+        self._has_savepoint = False
         self._loader.ended()
-
-    async def idle(self) -> None:
-        resting = time.monotonic() - self.client.last_used
-        if self._in_transaction or self._locks:
-            if resting > PING_SECONDS:
-                await self.client.run("SELECT")
-        elif resting > IDLE_SECONDS / 2:
-            await self.client.quit()
-
-    async def quit(self) -> None:
-        self._ended()
-        self._locks.clear()
-        await self.client.quit()
-
-    async def close(self) -> None:
-        self.client.close()

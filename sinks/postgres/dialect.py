@@ -67,7 +67,7 @@ class PostgresDialect(Dialect):
         table, key = self.table(change.name), change.key
         added = [f"{identifier(n)} {_declared(each, n in key)}" for n, each in change.added.items()]
         if change.table is None:
-            primary = [f"PRIMARY KEY ({', '.join(map(identifier, key))})"] if key else []
+            primary = [f"PRIMARY KEY ({self.listed(key)})"] if key else []
             statements = [
                 *_with_schema(change.name),
                 f"CREATE TABLE {table} ({', '.join(added + primary)})",
@@ -80,9 +80,9 @@ class PostgresDialect(Dialect):
                     new = f"{_declared(wanted, name in key)} USING {_converted(old, wanted)}"
                     parts.append(f"ALTER {identifier(name)} TYPE {new}")
             statements = [f"ALTER TABLE {table} {', '.join(parts)}"] if parts else []
-        for name, (_, inferred) in {**change.added, **change.altered}.items():
-            if inferred:
-                comment = literal(inferred._replace(respelling=None).comment)
+        for name, wanted in {**change.added, **change.altered}.items():
+            if wanted.inferred:
+                comment = literal(wanted.respelled.comment)
                 statements.append(f"COMMENT ON COLUMN {table}.{identifier(name)} IS {comment}")
         return statements
 
@@ -115,8 +115,11 @@ def _converted(old: TableColumn, wanted: Wanted) -> str:
         return f"{value}::text"
     number = f"{value}::text::numeric"
     plain = f"round({number}, greatest(min_scale({number}), {wanted.inferred.places.padded}))::text"
-    extreme = rf"{value}::text ~ 'e.\d\d\d'"
-    return f"CASE WHEN {extreme} THEN replace({value}::text, '+', '') ELSE {plain} END"
+    return (
+        rf"CASE WHEN {value}::text ~ 'e.\d\d\d' THEN replace({value}::text, '+', '') "
+        f"WHEN {value}::text ~ '[NI]' THEN replace(lower({value}::text), 'inity', '') "
+        f"ELSE {plain} END"
+    )
 
 
 def _with_schema(name: str) -> list[str]:
