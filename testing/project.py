@@ -50,7 +50,8 @@ class Log(Trigger):
 
     async def run(self, feed: Feed) -> None:
         first = (await feed.claim({STREAM: Position(0)}))[STREAM].offset
-        edges = sorted({first, len(self.records), *(cut for cut in self.cuts if cut > first)})
+        last = len(self.records)
+        edges = sorted({first, last, *(cut for cut in self.cuts if first < cut < last)})
         for start, end in pairwise(edges):
             await feed.send(messages_of(self.records[start:end], start))
             await feed.drain()
