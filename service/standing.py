@@ -9,6 +9,7 @@ from ..engine.plan import Plan
 from ..state import overview, paused
 from ..state.overview import Glance
 from ..state.records import State
+from . import by_hand
 from .api.site import Site
 from .inventory import Inventory
 from .project import Loaded
@@ -84,6 +85,9 @@ def _judge(
         return "degraded", problem
     if glance.last_state == State.FAILED:
         return "failed", "its last run failed"
+    once = by_hand.last_run(service, name) if service and not plan.triggers else None
+    if once and once.state == "failed":
+        return "failed", f"its last run failed: {once.error}"
     if running is None:
         return "enabled", None
     is_reading = isinstance(plan, Plan) and (plan.triggers or running.resting)

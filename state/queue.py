@@ -1,6 +1,7 @@
 """The runs that have not ended, and what people ask of them. Each function is for `Store`."""
 
 import json
+import time
 from collections.abc import Callable, Collection
 from functools import cache
 from sqlite3 import Connection
@@ -58,7 +59,7 @@ def next_in_line(
     if paused.since(database, flow) is not None:
         return []
     waiting = (
-        f"{UNFINISHED} AND flow = :flow AND state = 'QUEUED' "
+        f"{UNFINISHED} AND flow = :flow AND state = 'QUEUED' AND due <= :now "
         "AND number NOT IN (SELECT value FROM json_each(:live))"
     )
     return database.execute(
@@ -72,6 +73,7 @@ def next_in_line(
             "live": json.dumps([*live]),
             "busy": json.dumps([*busy_lanes]),
             "most": most,
+            "now": time.time(),
             "created": created_by,
         },
     ).fetchall()

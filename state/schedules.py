@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from . import runs
 from .records import Run
+from .search import RunFilter, page_of_runs
 
-LATEST_RUNS = 1000
 OWN = "flow = ? AND trigger = ?"
 
 
@@ -118,11 +118,9 @@ def last_run(database: Connection, schedule: Schedule) -> LastRun | None:
 
 
 def last_started(database: Connection, schedule: Schedule) -> Run | None:
-    """If its runs may overlap, only the flow's latest runs are searched."""
-    latest = runs.search(database, schedule.flow, limit=LATEST_RUNS)
-    own = (run.id for run in latest if run.trigger_id == schedule.trigger)
-    id = last.id if (last := last_run(database, schedule)) else next(own, None)
-    return runs.find(database, id) if id else None
+    own = RunFilter(schedule.flow, takes=lambda source: source.origin == schedule.trigger)
+    found, _ = page_of_runs(database, own, limit=1)
+    return runs.find(database, found[0].id) if found else None
 
 
 def key(stream: str, instant: int | str) -> bytes:

@@ -14,20 +14,24 @@ from ...state.schedules import Schedule
 from ..api.client import Client, connect
 from ..api.operation import Operation
 from ..api.operations import schedules
+from ..api.operations.pipelines import MAX_PATIENCE
 from ..api.operations.schedules import (
     Backfill,
     BackfillInstants,
     ListSchedules,
+    RunSchedule,
     ScheduleInfo,
     SchedulesChanged,
     WhichSchedule,
 )
 from ..api.site import Site
-from ..attending import DONE, FAILED, attend
 from ..backfills import carry_out
 from ..logs import printable
+from ..once import context_for, require_lock, run_triggers
 from ..project import Project
 from .columns import print_columns
+from .following import DONE, FAILED, attend
+from .pipelines import report_run
 
 PAGE = 1000
 
@@ -83,16 +87,19 @@ async def _change(
 
 async def run_schedule(project: Project, arguments: Namespace) -> int:
     if not arguments.server and isinstance(plan := project.find(arguments.flow), Plan):
-        from ..once import context_for, require_lock, run_triggers
-
         trigger = schedules.only_schedule(plan, arguments.trigger)
         async with context_for(project, plan) as context:
             require_lock(context)
             triggers = {trigger.name: trigger}
             return await run_triggers(project, plan, context, triggers, arguments.wait)
+    patience = min(arguments.wait, MAX_PATIENCE)
+    ask = RunSchedule(**dict(_which(arguments)), wait=True, patience=patience)
     async with connect(project, arguments, executes=True) as client:
-        started = await client.perform(schedules.run_schedule, _which(arguments))
-        return await attend(client.executor, started.id)
+        started = await client.perform(schedules.run_schedule, ask)
+        if started.pipeline:
+            return report_run(started.flow, started.pipeline)
+        assert started.id
+        return await attend(client, started.id)
 
 
 async def backfill_schedule(project: Project, arguments: Namespace) -> int:

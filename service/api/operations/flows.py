@@ -1,6 +1,7 @@
 """How the flows are doing, and pausing them."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
@@ -15,7 +16,7 @@ from ....config import kestra
 from ....config.secrets import presentable
 from ....engine.plan import Plan
 from ....engine.status import Status
-from ....state import letters, overview, paused, runs, schedules
+from ....state import alerts, letters, overview, paused, runs, schedules
 from ....state.records import State
 from ....state.schedules import Schedule
 from ....triggers.schedule import ScheduleTrigger, timed
@@ -71,6 +72,8 @@ class FlowSummary(Reply):
     """The newest first."""
     failed_run: str | None = None
     """The run that makes its state `failed`."""
+    last_event: datetime | None = None
+    """When a pipeline's triggers last had one."""
     next_run: datetime | None = None
 
 
@@ -118,6 +121,8 @@ def _summary(database: Connection, standing: Standing, measures: dict[str, Any])
             RecentRun(id=id, state=State(at), created=moment(born), ended=end and moment(end))
             for id, at, born, end in overview.latest_runs(database, name, LAST_RUNS)
         ]
+        if isinstance(plan, Plan) and (at := alerts.last_event(database, name, None, time.time())):
+            summary.last_event = moment(at)
         if state not in ("paused", "disabled"):
             summary.next_run = _next_run(database, name, timetable)
     return summary

@@ -6,10 +6,11 @@ from ....config.expressions import as_text
 from ....config.inputs import Input, InputType
 from ....config.model import templates_in
 from ....config.secrets import presentable
+from ...masking import masked_text
+from ...masking.finding import SECRET_NAME
 from ..operation import Reply
 
 MASK = "***"
-SECRET_WORDS = ("password", "passwd", "passphrase", "secret", "token", "apikey", "api_key")
 
 
 class InputField(Reply):
@@ -35,8 +36,8 @@ class InputField(Reply):
     @classmethod
     def of(cls, declared: Input) -> Self:
         defaults, text = declared.defaults, as_text(declared.defaults)
-        is_named = declared.type == "STRING" and declared.id.lower().endswith(SECRET_WORDS)
-        secret = is_named or presentable(text) != text or "secret(" in text
+        is_named = declared.type == "STRING" and SECRET_NAME.fullmatch(declared.id)
+        secret = bool(is_named) or presentable(masked_text(text)) != text or "secret(" in text
         return cls(
             **{key: getattr(declared, key) for key in cls.model_fields if key in Input.model_fields}
             | {
@@ -46,5 +47,5 @@ class InputField(Reply):
             },
             computed=defaults is not None and (secret or any(templates_in(defaults))),
             secret=secret,
-            condition=declared.depends_on.condition if declared.depends_on else None,
+            condition=presentable(declared.depends_on.condition) if declared.depends_on else None,
         )

@@ -21,12 +21,14 @@ from ....state.records import State
 from ....state.schedules import Schedule
 from ....triggers.schedule import ScheduleTrigger, timed
 from ....triggers.schedule.timed import Timed
+from ... import by_hand
 from ...backfills import run_at
 from ...inventory import inventory
 from ...project import Loaded
 from ...runs.starting import refuse_if_stopped
 from ..operation import Ask, Limit, Page, Reply, Stream, operation
 from ..site import Site
+from .pipelines import Patience, PipelineRun
 
 MOST_BACKFILLED = 10_000
 FOLLOW_SECONDS = 0.1
@@ -180,26 +182,38 @@ async def _change(site: Site, ask: WhichSchedule, change: Change) -> SchedulesCh
     return SchedulesChanged(flow=flow, changed=await site.store.write(at_present))
 
 
+class RunSchedule(WhichSchedule):
+    wait: bool = False
+    """For a pipeline: answer only when it has ended."""
+    patience: Patience = 30
+    """For a pipeline: for how many seconds to wait out an outage."""
+
+
 class ScheduleStarted(Reply):
-    id: str | None
-    """Of the run. A pipeline has none."""
+    flow: str
+    id: str | None = None
+    """Of the run, for a flow of tasks."""
+    pipeline: PipelineRun | None = None
 
 
 @operation("POST", "/schedules/{flow}/run")
-async def run_schedule(site: Site, ask: WhichSchedule) -> ScheduleStarted:
+async def run_schedule(site: Site, ask: RunSchedule) -> ScheduleStarted:
     """Run it now, even if the schedule is paused or a condition does not hold."""
     plan, executor = await site.flow(ask.flow), site.executor
     trigger = only_schedule(plan, ask.trigger)
     await refuse_if_stopped(site, plan.flow.name, plan.flow.disabled)
     if isinstance(plan, Plan):
-        raise NotImplementedError
+        once = by_hand.start_run(site, plan, None, ask.patience, {trigger.name: trigger})
+        if ask.wait:
+            await asyncio.wait([once.task])
+        return ScheduleStarted(flow=plan.flow.name, pipeline=PipelineRun.of(once))
     await executor.register(plan)
     unconditional = trigger.model_copy(update={"conditions": []})
     run = await in_thread(run_at, executor, plan, unconditional, int(timed.now()), keyed=False)
     assert run
     await executor.journal.create(run)
     executor.take(plan.flow.name)
-    return ScheduleStarted(id=run.id)
+    return ScheduleStarted(flow=plan.flow.name, id=run.id)
 
 
 def _date_or_time(text: str) -> date:
@@ -332,7 +346,7 @@ async def follow_backfill(site: Site, ask: WhichSchedule) -> Stream[BackfillStep
             run = runs.find(database, id) if id else None
             found[instant] = BackfillStep(
                 date=trigger.line.text(instant),
-                state=state,  # type: ignore[arg-type]
+                state=state,
                 run=id,
                 error=presentable(run.error) if run and run.error else None,
                 stops=state in trigger.stop_after,

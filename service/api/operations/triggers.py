@@ -1,5 +1,6 @@
 """A flow's triggers, and how to call its webhooks."""
 
+import time
 from datetime import datetime
 from sqlite3 import Connection
 from typing import Self
@@ -9,7 +10,6 @@ from ....config.secrets import presentable
 from ....engine.contracts import Trigger
 from ....engine.status import Status
 from ....state import alerts
-from ....triggers.schedule import timed
 from ....triggers.schedule.timed import Timed
 from ....triggers.webhook import WebhookTrigger
 from ...project import Loaded
@@ -80,7 +80,7 @@ def _describe(
     database: Connection, plan: Loaded, trigger: Trigger, status: Status | None
 ) -> TriggerInfo:
     name, is_enabled = trigger.name, not trigger.disabled
-    last = alerts.last_event(database, plan.flow.name, name, timed.now())
+    last = alerts.last_event(database, plan.flow.name, name, time.time())
     caveat = None if isinstance(trigger, Timed) else trigger.caveat
     return TriggerInfo(
         id=name,

@@ -17,6 +17,7 @@ const CONTROLS = {
   EMAIL: { inputmode: "email" },
   FILE: { type: "file" },
 };
+const MASK = "***";
 const DOCUMENTS = { JSON: '{"key": "value"}', YAML: "key: value", ARRAY: '["a", "b"]' };
 
 const isChoice = ({ type }) => type === "SELECT" || type === "ENUM";
@@ -24,7 +25,11 @@ const isSwitch = ({ type }) => type === "BOOL" || type === "BOOLEAN";
 const isDocument = ({ type }) => type in DOCUMENTS;
 
 /** The service works out a default that is an expression or a secret, so that is left blank. */
-const firstValue = (input, given) => given?.[input.id] ?? (input.computed ? null : input.defaults);
+function firstValue(input, given) {
+  const value = given?.[input.id];
+  if (value != null && !asText(value).includes(MASK)) return value;
+  return input.computed ? null : input.defaults;
+}
 
 const firstText = (input, value) =>
   value == null ? "" : input.type === "JSON" && typeof value !== "string" ? asText(value, 2) : asText(value);
@@ -82,8 +87,8 @@ function Choices({ input, value, label, hint }) {
   </fieldset>`;
 }
 
-function Control({ input, text, required }) {
-  const shared = { name: nameOf(input), required, autocomplete: "off", spellcheck: false };
+function Control({ input, text, required, autofocus }) {
+  const shared = { name: nameOf(input), required, autofocus, autocomplete: "off", spellcheck: false };
   if (input.secret && input.type !== "FILE") return html`<input ...${shared} type="password" />`;
   if (isChoice(input) || isSwitch(input)) return html`<${Choice} input=${input} text=${text} ...${shared} />`;
   if (isDocument(input) || text.includes("\n")) {
@@ -95,7 +100,7 @@ function Control({ input, text, required }) {
   return html`<input ...${shared} ...${CONTROLS[input.type]} ...${first} />`;
 }
 
-function Input({ input, value }) {
+function Input({ input, value, autofocus }) {
   const required = input.required && input.defaults == null && !input.condition;
   const text = firstText(input, value);
   const label = html`${input.displayName || input.id}
@@ -103,7 +108,7 @@ function Input({ input, value }) {
   const hint = hintOf(input);
   if (input.type === "MULTISELECT") return html`<${Choices} ...${{ input, value, label, hint }} />`;
   return html`<${Field} label=${label} hint=${hint && html`<span class="lines">${hint}</span>`}>
-    <${Control} input=${input} text=${text} required=${required} />
+    <${Control} input=${input} text=${text} required=${required} autofocus=${autofocus} />
   <//>`;
 }
 
@@ -111,7 +116,8 @@ const nameOf = (input) => `input:${input.id}`;
 
 /** Put it in a form or a Dialog. `given` has values to start from, by id, in place of the defaults. */
 export function Inputs({ inputs, given }) {
-  return inputs.map((each) => html`<${Input} key=${each.id} input=${each} value=${firstValue(each, given)} />`);
+  return inputs.map((each, n) =>
+    html`<${Input} key=${each.id} input=${each} value=${firstValue(each, given)} autofocus=${n === 0} />`);
 }
 
 /**

@@ -31,5 +31,5 @@ function RunDialog({ flow, given, onClose }) {
 
 /** Ask for the inputs, start the flow and go to where it can be watched. `given` fills the form. */
 export async function runFlow(name, given) {
-  await open(RunDialog, { flow: await api.get(url`/flows/${name}`), given });
+  open(RunDialog, { flow: await api.get(url`/flows/${name}`), given });
 }
