@@ -60,9 +60,9 @@ class Session:
             delivery.channel.in_use = meters[name].busy
             with meters[name]:
                 await delivery.open(owners)
-        self.traffic.queues = {None: self.input} | {
-            name: delivery.channel for name, delivery in self.deliveries.items()
-        }
+        sinks = self.deliveries.items()
+        self.traffic.queues = {None: self.input} | {name: each.channel for name, each in sinks}
+        self.traffic.positions = {name: each.positions for name, each in sinks}
         await self._stages.open(stack)
         if plan.source and plan.source_name:
             with (meter := meters[plan.source_name]):
@@ -80,7 +80,7 @@ class Session:
         self._workers = [self.tasks.create_task(each) for each in work]
 
     def _discard(self) -> None:
-        self.traffic.queues = {}
+        self.traffic.queues, self.traffic.positions = {}, {}
         for channel in self._channels:
             channel.discard()
 

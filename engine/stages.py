@@ -1,5 +1,6 @@
 """Walking a batch through transforms and branches to each sink's channel."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -165,6 +166,7 @@ def _counted(meter: Meter, before: Batch, after: Batch) -> Batch:
 
 
 def _apply(name: str, transformer: Transformer, batch: Batch) -> Batch:
+    started = time.time()
     rows, faults = _isolate(transformer, batch.rows.renumbered())
     source = rows.record
     if faults:  # what a bad row gave before it failed must not be written, as it will be replayed
@@ -176,7 +178,7 @@ def _apply(name: str, transformer: Transformer, batch: Batch) -> Batch:
         fanned = pc.or_(pa.concat_arrays([edge, repeats]), pa.concat_arrays([repeats, edge]))
         split = fanned if split is None else pc.or_(split, fanned)
     rows = replace(rows, record=batch.rows.record.take(source))
-    return replace(batch.rejecting(name, faults), rows=rows, split=split)
+    return replace(batch.rejecting(name, faults), rows=rows, split=split).after(name, started)
 
 
 def _isolate(transformer: Transformer, rows: Rows) -> tuple[Rows, Faults]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .channel import Channel
 from .latest import Accepted, Latest
+from .messages import Position
 from .meters import DECODE, Meter, Reading
 
 SAMPLE_SECONDS = 1.0
@@ -39,6 +40,8 @@ class Traffic:
         self.decoding = Meter(DECODE)
         self.queues: Mapping[str | None, Channel[Any]] = {}
         """Of the attempt that is running: each sink's, and under None the input."""
+        self.positions: Mapping[str, Mapping[str, Position]] = {}
+        """Likewise, by sink and stream."""
         self.failed: str | None = None
         """The stage that ended the last attempt, if one did."""
         self.latest: dict[str, Latest] = {}

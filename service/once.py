@@ -1,4 +1,4 @@
-"""`headrace run`: one flow, until what is waiting has been committed."""
+"""Running a pipeline until what is waiting has been committed, as `headrace run` does."""
 
 import asyncio
 import signal
@@ -14,7 +14,7 @@ from ..engine.contracts import Context, Trigger
 from ..engine.plan import Plan
 from ..engine.reporting import Reporter
 from ..engine.runner import Runner
-from ..engine.status import Status
+from ..engine.status import Status, Tally
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.manual import ManualTrigger
@@ -23,27 +23,43 @@ from .project import Loaded, Project
 
 DONE, FAILED, DEAD_LETTERS = 0, 1, 3
 PROGRESS_SECONDS = 2
+BY_HAND = {"run": ManualTrigger(type="run")}
+REPLAYS = {REPLAY_QUEUE: ReplayTrigger(type=REPLAY_QUEUE)}
+
+
+def context_once(
+    project: Project,
+    plan: Loaded,
+    store: Store,
+    status: Status,
+    inputs: Mapping[str, Any] | None = None,
+) -> Context:
+    variables = {"inputs": default_inputs(plan.flow.inputs) if inputs is None else inputs}
+    return Context(
+        plan.flow, project.root, project.settings, store, status, once=True, variables=variables
+    )
 
 
 @asynccontextmanager
 async def context_for(
     project: Project, plan: Loaded, inputs: Mapping[str, Any] | None = None
 ) -> AsyncIterator[Context]:
-    variables = {"inputs": default_inputs(plan.flow.inputs) if inputs is None else inputs}
     with closing(Store(project.state_folder)) as store:
         await store.read(lambda _: None)
         status = Status(plan.flow.name)
-        yield Context(
-            plan.flow, project.root, project.settings, store, status, once=True, variables=variables
-        )
+        yield context_once(project, plan, store, status, inputs)
         await Reporter(store).store_events([status])
 
 
 def require_lock(context: Context) -> None:
-    if not context.store.lock(context.flow.name):
+    take_lock(context.store, context.flow.name)
+
+
+def take_lock(store: Store, flow: str) -> None:
+    if not store.lock(flow):
         raise Halt(
-            f"the flow '{context.flow.name}' is running; "
-            "stop it first, or set disabled: true in its file"
+            f"the flow '{flow}' is running; stop it first, or have the service do this, "
+            "with --server"
         )
 
 
@@ -51,18 +67,29 @@ async def run_flow(project: Project, plan: Plan, given: Mapping[str, str], patie
     inputs = resolve_inputs(plan.flow.inputs, given, {})
     async with context_for(project, plan, inputs) as context:
         require_lock(context)
-        triggers = {each.name: each for each in plan.triggers} or {"run": ManualTrigger(type="run")}
+        triggers = {each.name: each for each in plan.triggers} or BY_HAND
         return await run_triggers(project, plan, context, triggers, patience)
 
 
 async def run_triggers(
     project: Project, plan: Plan, context: Context, triggers: Mapping[str, Trigger], patience: float
 ) -> int:
-    stopping, status, started = asyncio.Event(), context.status, time.monotonic()
-    triggers = {**triggers, REPLAY_QUEUE: ReplayTrigger(type=REPLAY_QUEUE)}
-    running = asyncio.create_task(
-        Runner(plan, context, triggers, project.owners(plan), stopping, patience).run()
-    )
+    status, started, owners = context.status, time.monotonic(), project.owners(plan)
+    runner = Runner(plan, context, {**triggers, **REPLAYS}, owners, asyncio.Event(), patience)
+    try:
+        if not await attend(runner):
+            return FAILED
+    finally:
+        print_totals(plan.flow.name, status.totals, time.monotonic() - started)
+    if status.problems or any(tally.dead for tally in status.totals.values()):
+        return point_to_letters(plan.flow.name)
+    return DONE
+
+
+async def attend(runner: Runner) -> bool:
+    """Run it in a command, which logs progress and heeds signals. False if one interrupted it."""
+    stopping, status, started = runner.stopping, runner.context.status, time.monotonic()
+    running = asyncio.create_task(runner.run())
 
     def interrupt() -> None:
         if stopping.is_set():
@@ -74,21 +101,22 @@ async def run_triggers(
         asyncio.get_running_loop().add_signal_handler(each, interrupt)
     while not (await asyncio.wait([running], timeout=PROGRESS_SECONDS))[0]:
         _log_progress(status, time.monotonic() - started)
-    for sink, tally in status.totals.items():
+    if not running.cancelled():
+        running.result()
+    return not stopping.is_set()
+
+
+def print_totals(flow: str, totals: Mapping[str, Tally], seconds: float) -> None:
+    for sink, tally in totals.items():
         print(
-            f"{plan.flow.name} -> {sink}: {tally.read:,} read, {tally.written:,} written, "
-            f"{tally.filtered:,} filtered, {tally.dead:,} dead, "
-            f"in {time.monotonic() - started:.1f} s"
+            f"{flow} -> {sink}: {tally.read:,} read, {tally.written:,} written, "
+            f"{tally.filtered:,} filtered, {tally.dead:,} dead, in {seconds:.1f} s"
         )
-    if running.cancelled():
-        return FAILED
-    running.result()
-    if stopping.is_set():
-        return FAILED
-    if status.problems or any(tally.dead for tally in status.totals.values()):
-        print(f"See why with: headrace dead-letters list {plan.flow.name}", file=sys.stderr)
-        return DEAD_LETTERS
-    return DONE
+
+
+def point_to_letters(flow: str) -> int:
+    print(f"See why with: headrace dead-letters list {flow}", file=sys.stderr)
+    return DEAD_LETTERS
 
 
 def _log_progress(status: Status, seconds: float) -> None:

@@ -1,7 +1,7 @@
 """`pipeline` tasks, as the commands for positions and dead letters find them."""
 
 from sqlite3 import Connection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -16,7 +16,10 @@ from ..engine.sourcing import TASK_STREAM
 from ..engine.threads import in_thread
 from ..state import runs
 from ..tasks.pipeline import Pipeline
-from .project import Loaded, Project
+from .project import Loaded
+
+if TYPE_CHECKING:
+    from .api.site import Site
 
 
 def pipeline_tasks(graph: Loaded) -> dict[str, Pipeline]:
@@ -29,10 +32,10 @@ def pipeline_tasks(graph: Loaded) -> dict[str, Pipeline]:
     }
 
 
-def find_with_tasks(project: Project, name: str) -> tuple[Loaded, dict[str, Pipeline]]:
+async def find_with_tasks(site: "Site", name: str) -> tuple[Loaded, dict[str, Pipeline]]:
     """A flow with all its `pipeline` tasks, or with the one that `flow:task` names."""
     flow, _, task = name.partition(":")
-    loaded = project.find(flow)
+    loaded = await site.flow(flow)
     tasks = pipeline_tasks(loaded)
     if not task:
         return loaded, tasks

@@ -1,20 +1,26 @@
 """Dead letters: records that a stage refused, with all that it takes to replay them."""
 
+import heapq
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from hashlib import blake2b
+from itertools import islice
 from sqlite3 import Connection
 from typing import NamedTuple
 
 import orjson
 
 from ..config.secrets import presentable
-from . import alerts
-from .inbox import Event, append, new_stream_name
+from . import alerts, letter_causes
+from .inbox import Event, append, new_stream_name, unpack
+from .letter_causes import Causes, uncount
 from .store import Store
 
 REPLAY_QUEUE = "replay"
+ORIGINAL = "original"
+"""In what a corrected letter replays: the bytes that first arrived, in base64."""
+PAGE_BYTES = 16 << 20
 
 
 class Letter(NamedTuple):
@@ -40,7 +46,21 @@ class StoredLetter(NamedTuple):
     """The sinks that missed it."""
     passed: bool
     """Their positions have passed it. Until then it may yet be written, and cannot be replayed."""
+    size: int
+    """Of its raw bytes."""
     letter: Letter
+
+
+class Selection(NamedTuple):
+    """The letters that meet all that is given."""
+
+    flow: str | None = None
+    """With those of its `pipeline` tasks."""
+    ids: Sequence[int] = ()
+    cause: int | None = None
+    streams: Sequence[str] = ()
+    after: int = 0
+    before: int = 2**63 - 1
 
 
 class Letters:
@@ -49,19 +69,12 @@ class Letters:
 
     async def add(self, flow: str, sink: str | None, letters: Sequence[Letter]) -> None:
         def insert(database: Connection) -> None:
-            now = time.time()
-            for letter in letters:
-                # A source is read anew for a sink that is behind, and may give other rows.
-                digest = blake2b(letter.raw, digest_size=8).digest()
-                (number,) = database.execute(
-                    f"INSERT INTO letters (flow, {', '.join(Letter._fields)}, created, digest) "
-                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-                    "ON CONFLICT (flow, stream, position, ordinal, stage, digest) "
-                    "DO UPDATE SET field = excluded.field, reason = excluded.reason RETURNING id",
-                    (flow, *_presentable(letter), now, digest),
-                ).fetchone()
+            now, causes = time.time(), Causes(database, flow)
+            for letter in _with_originals(database, [*map(_presentable, letters)]):
+                number = _insert(database, flow, letter, now, causes)
                 if sink:
                     database.execute("REPLACE INTO missed VALUES (?, ?, 0)", (number, sink))
+            causes.save()
 
         await self.store.write(insert)
 
@@ -97,11 +110,13 @@ class Letters:
                     f"AND letter IN (SELECT id FROM letters WHERE {ahead})",
                     (sink, flow, stream, start),
                 )
-                database.execute(
+                deleted = database.execute(
                     f"DELETE FROM letters WHERE {ahead} "
-                    "AND NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id)",
+                    "AND NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id) "
+                    "RETURNING cause",
                     (flow, stream, start),
                 )
+                uncount(database, deleted)
 
         await self.store.write(delete)
 
@@ -109,62 +124,149 @@ class Letters:
         query = "SELECT DISTINCT stream FROM letters WHERE flow = ?"
         return await self.store.read(lambda db: {each for (each,) in db.execute(query, (flow,))})
 
-    async def find(
-        self, flow: str | None = None, ids: Sequence[int] = (), after: int = 0, limit: int = -1
-    ) -> list[StoredLetter]:
-        """A flow's letters include those of its `pipeline` tasks."""
+    async def find(self, flow: str | None = None, limit: int | None = None) -> list[StoredLetter]:
+        """The oldest first."""
+        return await self.store.read(lambda db: [*islice(_select(db, Selection(flow)), limit)])
 
-        def select(database: Connection) -> list[StoredLetter]:
-            rows = database.execute(
-                "SELECT id, flow, created, "
-                "(SELECT json_group_array(sink) FROM missed WHERE letter = letters.id), "
-                "NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id AND NOT passed), "
-                f"{', '.join(Letter._fields)} FROM letters "
-                "WHERE id > :after AND (:flow IS NULL OR instr(flow || ':', :flow || ':') = 1) "
-                "AND (:ids = '[]' OR id IN (SELECT value FROM json_each(:ids))) "
-                "ORDER BY id LIMIT :limit",
-                {"flow": flow, "ids": json.dumps(ids), "after": after, "limit": limit},
-            )
-            return [
-                StoredLetter(
-                    number, name, created, orjson.loads(sinks), bool(passed), Letter(*rest)
-                )
-                for number, name, created, sinks, passed, *rest in rows
-            ]
-
-        return await self.store.read(select)
-
-    async def newest(self) -> int:
-        query = "SELECT coalesce(max(id), 0) FROM letters"
-        return await self.store.read(lambda database: int(database.execute(query).fetchone()[0]))
-
-    async def delete(self, letters: Sequence[StoredLetter]) -> None:
-        ids = [(each.id,) for each in letters]
-        await self.store.write(
-            lambda database: database.executemany("DELETE FROM letters WHERE id = ?", ids).close()
+    async def delete(self, letters: Sequence[StoredLetter]) -> int:
+        statement = (
+            "DELETE FROM letters WHERE id IN (SELECT value FROM json_each(?)) RETURNING cause"
         )
+        ids = json.dumps([each.id for each in letters])
+        return await self.store.write(lambda db: uncount(db, db.execute(statement, (ids,))))
 
     async def queue_replay(
         self, flow: str, letters: Sequence[StoredLetter], origin: str = ""
-    ) -> int:
-        """Move letters to the flow's inbox, as a stream of their own, and say how many.
+    ) -> tuple[str, int]:
+        """Move letters to the flow's inbox, as a stream of their own. It gives that, and how many.
 
         `origin` ends the stream's name, and so stays with a letter that fails again.
         """
+        stream = new_stream_name(REPLAY_QUEUE) + origin
 
         def move(database: Connection) -> int:
             events = [_as_event(each) for each in letters if _take(database, each)]
             if events:
-                append(database, flow, REPLAY_QUEUE, new_stream_name(REPLAY_QUEUE) + origin, events)
+                append(database, flow, REPLAY_QUEUE, stream, events)
             return len(events)
 
-        return await self.store.write(move)
+        return stream, await self.store.write(move)
 
 
 def count_letters(database: Connection, flow: str) -> int:
     """With those of its `pipeline` tasks."""
-    query = "SELECT count(*) FROM letters WHERE flow = ?1 OR flow > ?1 || ':' AND flow < ?1 || ';'"
-    return int(database.execute(query, (flow,)).fetchone()[0])
+    return sum(letter_causes.totals(database, flow).values())
+
+
+def count_in_streams(database: Connection, flow: str, streams: Collection[str]) -> int:
+    query = (
+        "SELECT count(*) FROM letters WHERE flow = ? AND stream IN (SELECT value FROM json_each(?))"
+    )
+    return int(database.execute(query, (flow, json.dumps([*streams]))).fetchone()[0])
+
+
+def newest_id(database: Connection) -> int:
+    return int(database.execute("SELECT coalesce(max(id), 0) FROM letters").fetchone()[0])
+
+
+def search(
+    database: Connection,
+    selection: Selection,
+    limit: int,
+    newest_first: bool = False,
+    raw_bytes: int | None = None,
+) -> tuple[list[StoredLetter], bool]:
+    """A page, and whether there are more. With `raw_bytes`, only so many are read of each letter,
+    and it cannot be replayed."""
+    page: list[StoredLetter] = []
+    size = 0
+    for stored in _select(database, selection, newest_first, raw_bytes):
+        if len(page) == limit or size > PAGE_BYTES:
+            return page, True
+        page.append(stored)
+        size += len(stored.letter.raw) + len(stored.letter.replay or b"")
+    return page, False
+
+
+def _select(
+    database: Connection,
+    selection: Selection,
+    newest_first: bool = False,
+    raw_bytes: int | None = None,
+) -> Iterator[StoredLetter]:
+    """Each query follows an index in the order of the ids, so it reads only what is taken."""
+    flow, ids, cause, streams, *_ = selection
+    conditions = {
+        "id > :after AND id < :before": True,
+        "id IN (SELECT value FROM json_each(:ids))": ids,
+        "cause = :cause": cause is not None,
+        "stream IN (SELECT value FROM json_each(:streams))": streams,
+        "+flow = :flow" if ids or cause is not None else "flow = :flow": flow is not None,
+    }
+    content = "raw, replay" if raw_bytes is None else f"substr(raw, 1, {raw_bytes}), NULL"
+    query = (
+        "SELECT id, flow, created, "
+        "(SELECT json_group_array(sink) FROM missed WHERE letter = letters.id), "
+        "NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id AND NOT passed), "
+        f"length(raw), stream, position, ordinal, stage, place, field, reason, {content} "
+        f"FROM letters WHERE {' AND '.join(each for each in conditions if conditions[each])} "
+        f"ORDER BY id {'DESC' if newest_first else ''}"
+    )
+    values = selection._asdict() | {"ids": json.dumps(ids), "streams": json.dumps(streams)}
+    names = [None] if flow is None else letter_causes.totals(database, flow)
+    cursors = [database.execute(query, values | {"flow": name}) for name in names]
+    for id, name, created, sinks, passed, size, *rest in heapq.merge(
+        *cursors, reverse=newest_first
+    ):
+        letter = Letter(*rest)
+        letter = letter if size else letter._replace(raw=b"")  # `substr` makes it NULL
+        yield StoredLetter(id, name, created, orjson.loads(sinks), bool(passed), size, letter)
+
+
+def _insert(database: Connection, flow: str, letter: Letter, now: float, causes: Causes) -> int:
+    # A source is read anew for a sink that is behind, and may give other rows.
+    digest = blake2b(letter.raw, digest_size=8).digest()
+    cause = causes.id_for(letter.stage, letter.field, letter.reason)
+    if inserted := database.execute(
+        f"INSERT INTO letters (flow, {', '.join(Letter._fields)}, created, digest, cause) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
+        (flow, *letter, now, digest, cause),
+    ).fetchone():
+        return int(inserted[0])
+    number, earlier = database.execute(
+        "SELECT id, cause FROM letters "
+        "WHERE (flow, stream, position, ordinal, stage, digest) = (?, ?, ?, ?, ?, ?)",
+        (flow, letter.stream, letter.position, letter.ordinal, letter.stage, digest),
+    ).fetchone()
+    causes.changes[earlier] -= 1
+    database.execute(
+        "UPDATE letters SET field = ?, reason = ?, cause = ? WHERE id = ?",
+        (letter.field, letter.reason, cause, number),
+    )
+    return int(number)
+
+
+def _with_originals(database: Connection, letters: Sequence[Letter]) -> Iterator[Letter]:
+    """A correction that fails too keeps the bytes that first arrived."""
+    replays = {each.stream for each in letters if each.stream.startswith(f"{REPLAY_QUEUE}:")}
+    originals = {
+        (stream, position): original
+        for stream in replays
+        for first, packed in database.execute(
+            "SELECT position, events FROM inbox_events JOIN inbox_streams ON stream = id "
+            "WHERE name = ? AND instr(events, ?)",
+            (stream, orjson.dumps(ORIGINAL)),
+        )
+        for position, event in enumerate(unpack(packed), first)
+        if (original := orjson.loads(event.metadata or b"").get(ORIGINAL)) is not None
+    }
+    for letter in letters:
+        original = originals.get((letter.stream, letter.position))
+        if original is None or letter.replay is None:
+            yield letter
+        else:
+            replay = orjson.loads(letter.replay) | {ORIGINAL: original}
+            yield letter._replace(replay=orjson.dumps(replay))
 
 
 def _announce(database: Connection, flow: str, ids: Sequence[int]) -> None:
@@ -190,7 +292,8 @@ def _take(database: Connection, stored: StoredLetter) -> bool:
     query = "SELECT sink, passed FROM missed WHERE letter = ?"
     if dict(database.execute(query, (stored.id,))) != dict.fromkeys(stored.sinks, 1):
         return False
-    return bool(database.execute("DELETE FROM letters WHERE id = ?", (stored.id,)).rowcount)
+    deleted = database.execute("DELETE FROM letters WHERE id = ? RETURNING cause", (stored.id,))
+    return bool(uncount(database, deleted))
 
 
 def _as_event(stored: StoredLetter) -> Event:

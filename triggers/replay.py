@@ -19,7 +19,7 @@ from ..engine.contracts import Context, Reader, Source, Trigger
 from ..engine.inbox_reader import read_inbox
 from ..engine.messages import Changes, Decoder, Extra, Messages, Position
 from ..engine.rows import NO_ROWS, Column, Faults, Rows
-from ..formats.json import JsonDecoder
+from ..formats.csv import CsvDecoder
 from ..formats.options import Format, ReadOptions, Unreadable
 from ..formats.plain import Refusal
 from ..formats.reader import read_document, unpack
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Fields = list[tuple[str, types.Kind, str | None]]
 
 
-def _type_of(kind: types.Kind) -> ColumnType:
+def type_of(kind: types.Kind) -> ColumnType:
     return (
         types.NUMBER if kind in ("integer", "decimal") else types.NAMED.get(kind, ColumnType(kind))
     )
@@ -44,18 +44,21 @@ class _Thawing:
 
     columns: tuple[tuple[str, ColumnType], ...]
     header: bool
+    read: tuple[tuple[str, str], ...]
+    """How the raw bytes were once read, if the fields are all that they gave."""
 
     @classmethod
-    def of(cls, fields: Fields, styles: Mapping[str, Any], header: bool) -> "_Thawing":
+    def of(cls, fields: Fields, letter: Mapping[str, Any]) -> "_Thawing":
+        styles = letter.get("styles", {})
         columns = (
-            (name, replace(_type_of(kind), style=types.Style(*styles.get(name, ()))))
+            (name, replace(type_of(kind), style=types.Style(*styles.get(name, ()))))
             for name, kind, _ in fields
         )
-        return cls(tuple(columns), header)
+        return cls(tuple(columns), letter.get("header", False), (*letter.get("read", {}).items(),))
 
     @property
     def recipe(self) -> Mapping[str, str]:
-        return JsonDecoder().recipe
+        return dict(self.read)
 
     def decode(self, records: Sequence[Any]) -> tuple[Rows, Faults]:
         columns = {
@@ -125,7 +128,7 @@ def _unpack(
     for offset, event in enumerate(events, start):
         letter = orjson.loads(event.metadata or b"")
         fields: Fields = letter["row"]
-        thawing = _Thawing.of(fields, letter.get("styles", {}), letter.get("header", False))
+        thawing = _Thawing.of(fields, letter)
         key: Fields = letter.get("key", [])
         messages = Messages(
             stream,
@@ -138,7 +141,7 @@ def _unpack(
             letter["place"],
             numbers=[],
             keys=[(key, event.body)] if key else None,
-            key_decoder=_Thawing.of(key, {}, header=False) if key else None,
+            key_decoder=_Thawing.of(key, {}) if key else None,
             topic=letter.get("topic"),
             sinks=frozenset(letter["sinks"]),
             entry=letter["entry"],
@@ -148,12 +151,12 @@ def _unpack(
             again = None
             if raw_key == event.body and not key:  # a tombstone whose key could not be read
                 again = topics.decode(_undecoded(messages, None, fields), raw_key)
-            deletes = _ThawingDeletes(thawing.columns, thawing.header)
+            deletes = _ThawingDeletes(thawing.columns, thawing.header, thawing.read)
             yield from again or [replace(messages, decoder=deletes)]
         elif recipe := letter.get("recipe"):
             undecoded = _undecoded(messages, event.body, fields)
             again = None if "header" in recipe else topics.decode(undecoded, raw_key)
-            yield from again or _decode_again(undecoded, recipe, current)
+            yield from again or _decode_again(undecoded, recipe, current, letter.get("styles", {}))
         else:
             yield messages
 
@@ -165,18 +168,26 @@ def _undecoded(messages: Messages, record: bytes | None, fields: Fields) -> Mess
 
 def _thaw_extra(kind: types.Kind, value: str | None) -> Extra:
     as_bytes = bytes.fromhex if kind == "binary" else str.encode
-    return Extra(_type_of(kind), [None if value is None else as_bytes(value)])
+    return Extra(type_of(kind), [None if value is None else as_bytes(value)])
+
+
+def options_of(recipe: Mapping[str, str]) -> ReadOptions:
+    header = orjson.loads(recipe["header"]) if "header" in recipe else None
+    return ReadOptions.model_validate({**recipe, "header": header})
 
 
 def _decode_again(
-    messages: Messages, recipe: dict[str, str], current: ReadOptions | None
+    messages: Messages,
+    recipe: dict[str, str],
+    current: ReadOptions | None,
+    styles: Mapping[str, Any],
 ) -> Iterator[Messages]:
     """A line of CSV is read under the header that it had, and a message as the flow now says."""
     if "envelope" in recipe or recipe["format"] not in get_args(Format):
         reason = "it can be read again only by a flow in which one Kafka trigger has its topic"
         return iter([replace(messages, decoder=Refusal(recipe["format"], reason))])
-    header = orjson.loads(recipe["header"]) if "header" in recipe else None
-    stored = ReadOptions.model_validate({**recipe, "header": header})
+    stored = options_of(recipe)
+    header = "header" in recipe
     options = current if current and not header else stored
     kind = options.format or stored.format or "json"
 
@@ -186,6 +197,9 @@ def _decode_again(
         decoder, records = read_document(body, kind, options)
         if not records:
             raise Unreadable(1, "there is no record")
+        if header and isinstance(decoder, CsvDecoder):  # one line cannot show what its file did
+            own = (types.Style(*styles.get(name, ())) for name in decoder.names)
+            decoder = replace(decoder, styles=tuple(own))
         return decoder, records
 
     return unpack(messages, split, kind)

@@ -7,10 +7,12 @@ from . import Parser, add_command, in_project
 
 def add_to(commands: Any) -> None:
     def action(name: str, summary: str) -> Parser:
-        return add_command(actions, name, in_project(f"positions:{name}_positions"), summary)
+        handler = in_project(f"commands.positions:{name}_positions")
+        return add_command(actions, name, handler, summary, remote=True)
 
-    default = in_project("positions:show_positions")
-    group = add_command(commands, "positions", default, "show, move and reset sinks' positions")
+    default = in_project("commands.positions:show_positions")
+    summary = "show, move and reset sinks' positions"
+    group = add_command(commands, "positions", default, summary, remote=True)
     group.set_defaults(flow=None, json=False)
     actions = group.add_subparsers(metavar="ACTION")
     show = action("show", "each sink's position in each stream")

@@ -1,0 +1,427 @@
+"""Dead letters: looking at them, correcting, replaying and dropping them."""
+
+import base64
+from collections.abc import AsyncGenerator
+from datetime import datetime
+from functools import partial
+from sqlite3 import Connection
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ....config.errors import Invalid
+from ....config.secrets import presentable
+from ....engine.plan import Plan
+from ....engine.threads import in_thread
+from ....state import letter_causes, letters
+from ....state.inbox import waiting_by_flow
+from ....state.letters import REPLAY_QUEUE, Letters, Selection, StoredLetter
+from ...corrections import Mask, correctable, corrected, original_of, without_secrets
+from ...replays import Replay, obstacle, pages
+from ..operation import (
+    Ask,
+    Conflict,
+    Download,
+    Limit,
+    NotFound,
+    Number,
+    Page,
+    Reply,
+    moment,
+    operation,
+)
+from ..site import Site
+from .pipelines import FlowOrTask, Patience, SinkTotals
+
+PREVIEW_CHARACTERS = 160
+PREVIEW_BYTES = 4096
+"""More than is shown, so that a secret at the end is still recognised."""
+START_BYTES = 64 << 10
+EDITABLE_BYTES = 1 << 20
+CAUSES_OF_EACH = 8
+LISTED_FAILURES = 50
+
+Ids = Annotated[list[Number], Field(max_length=10_000)]
+
+
+def _mask(site: Site) -> Mask:
+    """A command in the project's folder could read the state itself, and gives exact bytes."""
+    return without_secrets if site.supervisor else bytes
+
+
+class DeadLetter(Reply):
+    id: int
+    flow: str
+    """`flow:task` for a `pipeline` task."""
+    time: datetime
+    place: str
+    stream: str
+    offset: int
+    stage: str
+    sinks: list[str]
+    """Those that missed it."""
+    column: str | None
+    reason: str
+    size: int
+    """Of its raw bytes."""
+    preview: str
+    raw: str | None = None
+    """If it was asked for, and is UTF-8."""
+    raw_base64: str | None = None
+    """If it was asked for, and is not."""
+
+    @classmethod
+    def of(cls, stored: StoredLetter, mask: Mask, with_raw: bool = False) -> Self:
+        letter = stored.letter
+        start = without_secrets(letter.raw[:PREVIEW_BYTES]).decode(errors="replace")
+        described = cls(
+            id=stored.id,
+            flow=stored.flow,
+            time=moment(stored.created),
+            place=letter.place,
+            stream=letter.stream,
+            offset=letter.position,
+            stage=letter.stage,
+            sinks=stored.sinks,
+            column=letter.field,
+            reason=letter.reason,
+            size=stored.size,
+            preview=start[:PREVIEW_CHARACTERS],
+        )
+        if with_raw:
+            try:
+                described.raw = mask(letter.raw).decode()
+            except UnicodeDecodeError:
+                described.raw_base64 = base64.b64encode(mask(letter.raw)).decode()
+        return described
+
+
+class ListDeadLetters(Ask):
+    flow: FlowOrTask | None = None
+    """A flow's letters include those of its `pipeline` tasks."""
+    cause: Number | None = None
+    """From the counts."""
+    id: Ids = []
+    order: Literal["newest", "oldest"] = "newest"
+    raw: bool = False
+    """Give each letter's bytes. A page then ends after 16 MiB."""
+    cursor: Number | None = None
+    limit: Limit = 100
+
+
+@operation("GET", "/dead-letters")
+async def list_dead_letters(site: Site, ask: ListDeadLetters) -> Page[DeadLetter]:
+    """The records that could not be decoded, or that a stage refused."""
+    selection, newest_first = Selection(ask.flow, ask.id, ask.cause), ask.order == "newest"
+    if (at := ask.cursor) is not None:
+        selection = selection._replace(before=at) if newest_first else selection._replace(after=at)
+
+    def read(database: Connection) -> Page[DeadLetter]:
+        raw_bytes = None if ask.raw else PREVIEW_BYTES
+        found, more = letters.search(database, selection, ask.limit, newest_first, raw_bytes)
+        results = [DeadLetter.of(each, _mask(site), ask.raw) for each in found]
+        return Page[DeadLetter](results=results, next=str(found[-1].id) if more else None)
+
+    return await site.read(read)
+
+
+class CountDeadLetters(Ask):
+    flow: FlowOrTask | None = None
+
+
+class LetterCause(Reply):
+    id: int
+    """Pass it as `cause`. It lasts for as long as it has letters."""
+    stage: str
+    column: str | None
+    reason: str
+    """With `…` in place of the values."""
+    example: str
+    """The newest letter's own reason."""
+    count: int
+    newest: datetime
+
+
+class FlowLetters(Reply):
+    flow: str
+    count: int
+    queued: int
+    """Letters that have been replayed, and are on their way to the sinks."""
+    causes: list[LetterCause]
+    """The commonest first. Only eight, unless one flow was asked for."""
+
+
+class LetterCounts(Reply):
+    total: int
+    flows: list[FlowLetters]
+
+
+@operation("GET", "/dead-letters/counts")
+async def count_dead_letters(site: Site, ask: CountDeadLetters) -> LetterCounts:
+    """How many there are, by flow and by reason. It costs no more for a million than for ten."""
+    queued = {
+        name: count
+        for (name, queue), count in (await waiting_by_flow(site.reader)).items()
+        if queue == REPLAY_QUEUE and ask.flow in (None, name, name.partition(":")[0])
+    }
+
+    def read(database: Connection) -> LetterCounts:
+        totals, most = letter_causes.totals(database, ask.flow), -1 if ask.flow else CAUSES_OF_EACH
+        flows = [
+            FlowLetters(
+                flow=name,
+                count=totals.get(name, 0),
+                queued=queued.get(name, 0),
+                causes=[*map(_cause, letter_causes.commonest(database, name, most))],
+            )
+            for name in sorted({*totals, *queued})
+        ]
+        return LetterCounts(total=sum(totals.values()), flows=flows)
+
+    return await site.read(read)
+
+
+def _cause(cause: letter_causes.Cause) -> LetterCause:
+    own = {"column": cause.field or None, "count": cause.letters, "newest": moment(cause.newest)}
+    return LetterCause(**cause._asdict() | own)
+
+
+class OneDeadLetter(Ask):
+    id: Number
+
+
+class CorrectableRecord(Reply):
+    form: Literal["raw", "fields"]
+    """`raw` is the record in its own format. `fields` is a JSON object of what was decoded: for a
+    binary format, a change event, or one row of several that a record became."""
+    format: str
+    header: list[str]
+    """Of a line of CSV."""
+    separator: str | None
+    text: str | None
+    """Null if it is not UTF-8, or larger than 1 MiB. It can still be downloaded."""
+
+
+class DeadLetterDetail(DeadLetter):
+    start_base64: str = ""
+    """Its first 64 KiB. Secrets are masked."""
+    was_corrected: bool = False
+    """It is a correction that failed too. The original can still be downloaded."""
+    obstacle: str | None = None
+    """Why it cannot be replayed, as far as that is known beforehand."""
+    needs_overwrite: bool = False
+    """The obstacle is only that a newer row might be overwritten."""
+    record: CorrectableRecord | None = None
+    """What a correction takes the place of."""
+    not_correctable: str | None = None
+    """Why there is no `record`."""
+
+
+async def _find(site: Site, id: int) -> StoredLetter:
+    found, _ = await site.read(partial(letters.search, selection=Selection(ids=[id]), limit=1))
+    if not found:
+        raise NotFound(f"there is no dead letter {id}")
+    return found[0]
+
+
+@operation("GET", "/dead-letters/{id}")
+async def get_dead_letter(site: Site, ask: OneDeadLetter) -> DeadLetterDetail:
+    """All about one, and whether it can be replayed and corrected."""
+    stored = await _find(site, ask.id)
+    detail = await in_thread(_detail, stored, _mask(site))
+    try:
+        plan = await site.flow(stored.flow.partition(":")[0])
+    except Invalid as error:
+        detail.obstacle = presentable(str(error))
+    else:
+        if isinstance(plan, Plan) and (found := obstacle(stored, plan)):
+            detail.obstacle, detail.needs_overwrite = found
+    return detail
+
+
+def _detail(stored: StoredLetter, mask: Mask) -> DeadLetterDetail:
+    letter, detail = stored.letter, DeadLetterDetail.of(stored, mask)
+    detail.start_base64 = base64.b64encode(mask(letter.raw)[:START_BYTES]).decode()
+    detail.was_corrected = original_of(letter) is not None
+    try:
+        shown = correctable(letter, mask)
+    except Invalid as error:
+        detail.not_correctable = str(error)
+        return detail
+    try:
+        text = shown.content.decode() if len(shown.content) <= EDITABLE_BYTES else None
+    except UnicodeDecodeError:
+        text = None
+    detail.record = CorrectableRecord(
+        form=shown.form,
+        format=shown.recipe["format"],
+        header=shown.header,
+        separator=shown.recipe.get("separator"),
+        text=text,
+    )
+    return detail
+
+
+class DownloadDeadLetter(OneDeadLetter):
+    part: Literal["raw", "record", "original"] = "raw"
+    """`record` is what a correction takes the place of. `original` is what first arrived, before
+    any correction."""
+
+
+@operation("GET", "/dead-letters/{id}/bytes")
+async def download_dead_letter(site: Site, ask: DownloadDeadLetter) -> Download:
+    """Its bytes. The service masks the secrets that it knows."""
+    letter, mask = (await _find(site, ask.id)).letter, _mask(site)
+
+    def content() -> bytes:
+        if ask.part == "record":
+            return correctable(letter, mask).content
+        original = original_of(letter) if ask.part == "original" else None
+        return mask(letter.raw if original is None else original)
+
+    async def chunks(data: bytes) -> AsyncGenerator[bytes, None]:
+        yield data
+
+    return Download(f"dead-letter-{ask.id}.{ask.part}", chunks(await in_thread(content)))
+
+
+class ChooseDeadLetters(Ask):
+    """Give one of `ids`, `cause` and `all`."""
+
+    flow: FlowOrTask
+    ids: Ids = []
+    cause: Number | None = None
+    all: bool = False
+
+    @model_validator(mode="after")
+    def _check_choice(self) -> Self:
+        if bool(self.ids) + (self.cause is not None) + self.all != 1:
+            raise ValueError("give one of ids, cause and all")
+        return self
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.flow, self.ids, self.cause)
+
+    def subject(self) -> str:
+        some = "all" if self.all else ", ".join(map(str, self.ids)) or "those of one reason"
+        return f"{self.flow}: {some}"
+
+
+class DroppedLetters(Reply):
+    dropped: int
+
+
+@operation("POST", "/dead-letters/drop")
+async def drop_dead_letters(site: Site, ask: ChooseDeadLetters) -> DroppedLetters:
+    """Delete them for good."""
+    kept, found = Letters(site.store), pages(site, ask.selection, raw_bytes=0)
+    return DroppedLetters(dropped=sum([await kept.delete(page) async for page in found]))
+
+
+class Replaying(Ask):
+    overwrite: bool = False
+    """Even over rows that may be newer."""
+    wait: Patience = 30
+    """For how many seconds to wait for the outcome. What is not delivered by then stays queued."""
+
+
+class ReplayDeadLetters(ChooseDeadLetters, Replaying):
+    pass
+
+
+class RefusedLetters(Reply):
+    reason: str
+    needs_overwrite: bool
+    count: int
+    first: int
+
+
+class ReplayDelivery(Reply):
+    flow: str
+    seconds: float
+    sinks: list[SinkTotals]
+
+
+class ReplayOutcome(Reply):
+    replayed: int
+    """Letters that left the list for the flow's queue."""
+    refused: list[RefusedLetters]
+    """Those that stay as they were."""
+    problem: str | None
+    """Why some are still queued. None of them is lost."""
+    failed_again: int
+    """These are letters again, under new ids."""
+    failures: list[DeadLetter]
+    """The first fifty of them."""
+    deliveries: list[ReplayDelivery]
+    """Where the flow was run only for this."""
+
+
+@operation("POST", "/dead-letters/replay")
+async def replay_dead_letters(site: Site, ask: ReplayDeadLetters) -> ReplayOutcome:
+    """Send them to the sinks that missed them, through the flow as it is now, exactly once.
+
+    Letters that an earlier replay could not deliver go too.
+    """
+    replay = Replay(site, ask.overwrite, ask.wait)
+    await replay.run(ask.flow, ask.selection)
+    return await site.read(partial(_outcome, replay))
+
+
+class CorrectDeadLetter(OneDeadLetter, Replaying):
+    """Give `text` or `base64`: the letter's `record`, corrected."""
+
+    flow: FlowOrTask | None = None
+    """If given, the letter must be of this flow."""
+    text: str | None = None
+    base64: str | None = None
+
+    def content(self) -> bytes:
+        if (self.text is None) == (self.base64 is None):
+            raise Invalid("give one of text and base64")
+        try:
+            return (self.text or "").encode() or base64.b64decode(self.base64 or "", validate=True)
+        except ValueError:
+            raise Invalid("base64: this is not base64") from None
+
+
+@operation("POST", "/dead-letters/{id}/correct")
+async def correct_dead_letter(site: Site, ask: CorrectDeadLetter) -> ReplayOutcome:
+    """Replay it with a corrected record, exactly once.
+
+    If the correction fails too, it becomes a letter that also keeps the original bytes.
+    """
+    correct = partial(corrected, content=ask.content(), mask=_mask(site))
+    flow = ask.flow or (await _find(site, ask.id)).flow
+    replay = Replay(site, ask.overwrite, ask.wait, correct)
+    await replay.run(flow, Selection(ids=[ask.id]))
+    if not (replay.queued or replay.refused or replay.problem):
+        raise Conflict(f"the dead letter {ask.id} has just been replayed or dropped by another")
+    return await site.read(partial(_outcome, replay))
+
+
+def _outcome(replay: Replay, database: Connection) -> ReplayOutcome:
+    count, failures = 0, []
+    for flow, streams in replay.streams.items():
+        if again := letters.count_in_streams(database, flow, streams):
+            count, selection = count + again, Selection(flow, streams=[*streams])
+            failures += letters.search(database, selection, LISTED_FAILURES, False, PREVIEW_BYTES)[
+                0
+            ]
+    return ReplayOutcome(
+        replayed=replay.queued,
+        refused=[
+            RefusedLetters(
+                reason=presentable(reason), needs_overwrite=consent, count=len(ids), first=ids[0]
+            )
+            for (reason, consent), ids in replay.refused.items()
+        ],
+        problem=replay.problem and presentable(replay.problem),
+        failed_again=count,
+        failures=[DeadLetter.of(each, without_secrets) for each in failures[:LISTED_FAILURES]],
+        deliveries=[
+            ReplayDelivery(flow=flow, seconds=seconds, sinks=SinkTotals.all_of(totals))
+            for flow, totals, seconds in replay.delivered
+        ],
+    )

@@ -1,0 +1,325 @@
+"""Pipelines: what passes through one now, and running one by hand."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from ....config.errors import Invalid
+from ....config.inputs import resolve_inputs
+from ....config.secrets import presentable
+from ....engine.backpressure import Backpressure, find_backpressure
+from ....engine.latest import Latest
+from ....engine.meters import DECODE, Meter
+from ....engine.plan import COLUMNS_STAGE, Plan
+from ....engine.status import Status, Tally
+from ....engine.traffic import SAMPLE_SECONDS, Traffic
+from ....state import letters
+from ....state.letters import REPLAY_QUEUE
+from ... import by_hand
+from ..operation import Ask, Conflict, NotFound, Reply, Stream, Upload, moment, operation
+from ..site import Site
+
+SHOWN_CHARACTERS = 200
+MAX_PATIENCE = 86_400
+
+FlowOrTask = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
+Patience = Annotated[float, Field(ge=0, le=MAX_PATIENCE)]
+
+
+class SinkTotals(Reply):
+    """In input records."""
+
+    sink: str
+    read: int
+    written: int
+    filtered: int
+    dead: int
+
+    @classmethod
+    def all_of(cls, totals: Mapping[str, Tally]) -> list[Self]:
+        return [cls(sink=name, filtered=t.filtered, **vars(t)) for name, t in totals.items()]
+
+
+class PipelineRun(Reply):
+    state: by_hand.State
+    started: datetime
+    ended: datetime | None
+    error: str | None
+    sinks: list[SinkTotals]
+
+    @classmethod
+    def of(cls, run: by_hand.ManualRun) -> Self:
+        return cls(
+            state=run.state,
+            started=moment(run.started),
+            ended=moment(run.ended) if run.ended else None,
+            error=run.error,
+            sinks=SinkTotals.all_of(run.totals),
+        )
+
+
+class PipelineQueue(Reply):
+    bytes: int
+    capacity: int
+    waiting: float
+    """For how many seconds its next batch has waited."""
+
+
+class PipelineStep(Reply):
+    """Totals are since the service started. Rates and shares are of the last five seconds."""
+
+    name: str
+    kind: Literal["trigger", "decode", "source", "transform", "sink"]
+    records_in: int
+    """For a source, the events that it was read for."""
+    records_out: int
+    """For a sink, the rows that it committed."""
+    dead: int
+    """For a sink, all the records that it missed, wherever they failed."""
+    rate_in: float
+    rate_out: float
+    busy: float
+    """The share of the time that it was at work, and not waiting for another step."""
+    held: float
+    """The share of the time that a trigger or a source waited for the steps after it."""
+    lag: int | None = None
+    """Of a trigger: Kafka offsets, requests or files that are not committed yet."""
+    queue: PipelineQueue | None = None
+    """What waits for a sink, or to be decoded."""
+
+
+class PipelineBackpressure(Reply):
+    step: str
+    kind: Literal["decode", "source", "transform", "sink"]
+    cause: Literal["slow", "failing"]
+    message: str
+
+
+class PipelineSample(Reply):
+    time: float
+    """In seconds since 1970."""
+    rate: float
+    dead: float
+    lag: int
+
+
+class CommittedRow(Reply):
+    number: int
+    time: datetime
+    values: list[tuple[str, str | None]]
+    """Each field's name and text, cut to 200 characters."""
+
+
+class PipelineSink(Reply):
+    name: str
+    target: str
+    guarantee: str
+    totals: SinkTotals
+    latest: list[CommittedRow]
+    """The last twenty rows that it was given and committed, the oldest first."""
+
+
+class PipelineView(Reply):
+    flow: str
+    rate: float
+    """Records committed in a second."""
+    lag: int
+    dead_letters: int
+    backpressure: PipelineBackpressure | None
+    """Where it starts, if records are being held up."""
+    steps: list[PipelineStep]
+    sinks: list[PipelineSink]
+    caveats: list[str]
+    """Limits of the sinks' guarantees."""
+    history: list[PipelineSample]
+    """A sample for each second of the last five minutes."""
+    last_run: PipelineRun | None
+    """By hand, since the service started."""
+
+
+class OnePipeline(Ask):
+    flow: FlowOrTask
+
+
+async def _plan(site: Site, flow: str) -> Plan:
+    if not isinstance(plan := await site.flow(flow), Plan):
+        raise NotFound(f"the flow '{flow}' has tasks, not a pipeline")
+    return plan
+
+
+class _Viewer:
+    """Each view leaves out the samples and the rows that an earlier one had."""
+
+    def __init__(self, site: Site, flow: str) -> None:
+        self._site, self._flow = site, flow
+        self._last_sample = 0.0
+        self._last_rows: dict[Latest, int] = {}
+
+    async def view(self) -> PipelineView:
+        site, flow = self._site, self._flow
+        count = await site.read(lambda database: letters.count_letters(database, flow))
+        plan, status = await _plan(site, flow), by_hand.held_status(site.service, flow)
+        history = [each for each in status.traffic.history if each.time > self._last_sample]
+        self._last_sample = history[-1].time if history else self._last_sample
+        found, run = find_backpressure(plan, status), by_hand.last_run(site.service, flow)
+        return PipelineView(
+            flow=flow,
+            rate=round(status.traffic.rate, 2),
+            lag=status.lag,
+            dead_letters=count,
+            backpressure=found and _in_words(found, plan, status.traffic),
+            steps=_steps(plan, status),
+            sinks=[self._sink(name, plan, status.traffic) for name in plan.sinks],
+            caveats=[each.caveat for each in plan.triggers if each.caveat],
+            history=[
+                PipelineSample(time=time, rate=round(rate, 2), dead=round(dead, 2), lag=lag)
+                for time, rate, dead, lag in history
+            ],
+            last_run=run and PipelineRun.of(run),
+        )
+
+    def _sink(self, name: str, plan: Plan, traffic: Traffic) -> PipelineSink:
+        sink, commits, rows = plan.sinks[name], traffic.commits[name], []
+        if (latest := traffic.latest.get(name)) and latest.rows:
+            rows = [each for each in latest.rows if each.number > self._last_rows.get(latest, 0)]
+            self._last_rows[latest] = latest.rows[-1].number
+        (totals,) = SinkTotals.all_of({name: Tally(commits.taken, commits.given, commits.dead)})
+        return PipelineSink(
+            name=name,
+            target=presentable(sink.target.removeprefix(f"{self._site.project.root}/")),
+            guarantee=sink.promise,
+            totals=totals,
+            latest=[
+                CommittedRow(number=number, time=moment(time), values=_shown(fields))
+                for number, time, fields in rows
+            ],
+        )
+
+
+def _shown(fields: Mapping[str, str | None]) -> list[tuple[str, str | None]]:
+    def cut(text: str) -> str:
+        text = presentable(text)
+        return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
+
+    return [(name, value and cut(value)) for name, value in fields.items()]
+
+
+def _kind(meter: Meter, plan: Plan, traffic: Traffic) -> Any:
+    if meter is traffic.decoding:
+        return DECODE
+    if meter.step == plan.source_name:
+        return "source"
+    return "sink" if meter.step in plan.sinks else "transform"
+
+
+def _steps(plan: Plan, status: Status) -> list[PipelineStep]:
+    traffic = status.traffic
+
+    def step(meter: Meter, kind: Any) -> PipelineStep:
+        pace, name = traffic.pace(meter), meter.step
+        queue = None
+        if kind in ("sink", DECODE) and (
+            own := traffic.queues.get(name if kind == "sink" else None)
+        ):
+            waiting = round(own.waiting, 2)
+            queue = PipelineQueue(bytes=own.bytes, capacity=own.capacity, waiting=waiting)
+        return PipelineStep(
+            name=name,
+            kind=kind,
+            records_in=meter.taken,
+            records_out=meter.given,
+            dead=traffic.commits[name].dead if kind == "sink" else meter.dead,
+            rate_in=round(pace.taken, 2),
+            rate_out=round(pace.given, 2),
+            busy=round(min(pace.busy, 1), 3),
+            held=round(min(pace.held, 1), 3),
+            lag=status.lags.get(name) if kind == "trigger" else None,
+            queue=queue,
+        )
+
+    triggers = [*(each.name for each in plan.triggers), REPLAY_QUEUE]
+    names = [plan.source_name, plan.flow.columns and COLUMNS_STAGE, *plan.downstream]
+    meters = [traffic.decoding, *(traffic.stages[name] for name in names if name)]
+    return [
+        *(step(traffic.triggers[name], "trigger") for name in triggers),
+        *(step(each, _kind(each, plan, traffic)) for each in meters),
+    ]
+
+
+def _in_words(found: Backpressure, plan: Plan, traffic: Traffic) -> PipelineBackpressure:
+    meter, cause = found
+    kind, busy = _kind(meter, plan, traffic), f"{min(traffic.pace(meter).busy, 1):.0%} of the time"
+    subject = "decoding" if kind == DECODE else f"the {kind} '{meter.step}'"
+    if cause == "failing":
+        message = f"{subject} is failing, so nothing passes; the input waits, and none is lost"
+    elif kind == "source":
+        message = f"{subject} sets the pace: it is being read {busy}"
+    else:
+        message = f"{subject} is the slowest step: it is at work {busy}, and records wait for it"
+    return PipelineBackpressure(step=meter.step, kind=kind, cause=cause, message=message)
+
+
+@operation("GET", "/pipelines/{flow}")
+async def get_pipeline(site: Site, ask: OnePipeline) -> PipelineView:
+    """What passes each step now, where backpressure starts, and the last rows of each sink."""
+    return await _Viewer(site, ask.flow).view()
+
+
+@operation("GET", "/pipelines/{flow}/follow")
+async def follow_pipeline(site: Site, ask: OnePipeline) -> Stream[PipelineView]:
+    """The same, once a second. After the first event, `history` and `latest` hold only what is new.
+
+    It ends if the pipeline is removed.
+    """
+    viewer = _Viewer(site, ask.flow)
+    first = await viewer.view()
+
+    async def views() -> Stream[PipelineView]:
+        yield first
+        while True:
+            await asyncio.sleep(SAMPLE_SECONDS)
+            try:
+                yield await viewer.view()
+            except NotFound:
+                return
+
+    return views()
+
+
+class RunPipeline(OnePipeline):
+    form_body = "inputs"
+
+    inputs: dict[str, Any] = {}
+    wait: bool = False
+    """Answer only when it has ended."""
+    patience: Patience = 30
+    """For how many seconds to wait out an outage."""
+
+
+@operation("POST", "/pipelines/{flow}/run")
+async def run_pipeline(site: Site, ask: RunPipeline) -> PipelineRun:
+    """Read its source once, with these inputs. Its triggers wait meanwhile."""
+    plan = await _plan(site, ask.flow)
+    if not plan.source:
+        raise Conflict(f"'{ask.flow}' has no source to read; it runs whenever its events arrive")
+    for name, value in ask.inputs.items():
+        if isinstance(value, Upload):
+            raise Invalid(f"the input '{name}': only a flow of tasks can be given a file")
+    inputs = resolve_inputs(plan.flow.inputs, ask.inputs, {})
+    run = by_hand.start_run(site, plan, inputs, ask.patience)
+    if ask.wait:
+        await asyncio.wait([run.task])
+    return PipelineRun.of(run)
+
+
+@operation("POST", "/pipelines/{flow}/stop")
+async def stop_pipeline_run(site: Site, ask: OnePipeline) -> PipelineRun:
+    """Stop the run by hand that is under way. What it has not committed is rolled back."""
+    run = by_hand.last_run(site.service, ask.flow)
+    if not run or not run.task.cancel():
+        raise Conflict(f"'{ask.flow}' is not being run by hand")
+    await asyncio.wait([run.task])
+    return PipelineRun.of(run)
