@@ -83,7 +83,8 @@ class _Drawing:
 
     def _add(self, node: GraphNode, location: Location, after: Sequence[str]) -> str:
         if self._document:
-            node.line = int(self._document.place(location).rpartition(":")[2])
+            place = self._document.place(location)  # which, for Python, is not its `line`
+            node.line = int(place.removeprefix(self._document.name).split(":")[1])
         self.nodes.append(node)
         self.edges += (GraphEdge(source=each, target=node.id) for each in after)
         return node.id

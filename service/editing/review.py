@@ -173,7 +173,7 @@ class _Reviewer:
         result.flow, result.graph = plan.flow.name, topology(plan, document)
         result.notes = [*map(presentable, notes(plan))]
         for sink, target, promise in guarantees(plan, self._project.root):
-            target = "" if UNSET_SECRET in target and result.problems else target
+            target = "" if result.problems else target  # it may be a stand-in's
             result.guarantees.append(Guarantee(sink=sink, target=target, promise=promise))
         if self._flows is not None:
             self._compare(plan, document, self._flows)

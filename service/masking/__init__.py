@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from ...config.errors import Invalid
 from ..tokens import BuiltIn, token_of
-from .finding import Span, secrets_in, structure_of
+from .finding import Span, overlapping, secrets_in, structure_of
 
 STAND_IN = re.compile(r"hidden-[0-9a-f]{12}")
 NEEDS_NO_QUOTES = re.compile(r"\w[\w.+/=-]*")
@@ -85,9 +85,11 @@ class Masks:
             if not secret:
                 _refuse(file, match, UNKNOWN)
             was, now = styles[match[0]], sent.style_at(match.start())
-            if not (NEEDS_NO_QUOTES.fullmatch(secret) or None in was or now in {*was, None}):
+            if None in was or now is None:  # it was only a guess, or the text is broken for now
+                continue
+            if now not in was and not NEEDS_NO_QUOTES.fullmatch(secret):
                 _refuse(file, match, REQUOTED)
-            if not any(span.start < start + len(secret) and start < span.end for span in spans):
+            if not overlapping(spans, Span(start, start + len(secret))):
                 _refuse(file, match, MOVED)
         return restored
 

@@ -1,8 +1,10 @@
 """Where a file spells out a password, a key or a token. It may be too broken to be parsed."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import yaml
@@ -10,7 +12,7 @@ import yaml
 NAME = (
     r"[\w.-]{0,60}?(?:password|passwd|pwd|passphrase|secret|token|authorization|cookie"
     r"|(?:api|access|secret|private|ssl|subscription|account|license|routing)[_.-]?key"
-    r"|secretKeyId|keyfile(?-i:(?<=keyfile))|user\.info|credentials?)"
+    r"|secretKeyId|(?-i:keyfile)|user\.info|credentials?)"
 )
 SECRET_NAME = re.compile(NAME, re.IGNORECASE)
 NO_SECRET = re.compile(r"(?s)|~|null|true|false|None|str|\$\{?[A-Za-z_]+\}|.*\{[{%].*")
@@ -36,17 +38,28 @@ class Span(NamedTuple):
     end: int
 
 
+def overlapping(ordered: list[Span], span: Span) -> Span | None:
+    index = bisect_left(ordered, (span.end,))
+    return ordered[index - 1] if index and ordered[index - 1].end > span.start else None
+
+
 @dataclass
 class Structure:
     """What only a parser can tell."""
 
     secrets: list[Span] = field(default_factory=list)
     keys: set[int] = field(default_factory=set)
+    """Where they start, with and without a quote."""
     styles: dict[Span, str] = field(default_factory=dict)
+    """How each scalar is quoted."""
+
+    @cached_property
+    def _scalars(self) -> list[Span]:
+        return sorted(self.styles)
 
     def style_at(self, position: int) -> str | None:
-        found = (style for span, style in self.styles.items() if span.start <= position < span.end)
-        return next(found, None)
+        span = overlapping(self._scalars, Span(position, position + 1))
+        return self.styles[span] if span else None
 
 
 def structure_of(text: str) -> Structure | None:
@@ -108,14 +121,14 @@ def _inside(text: str, node: yaml.ScalarNode) -> Span:
 
 def secrets_in(text: str, structure: Structure | None, python: bool = False) -> list[Span]:
     """In order, and each within one line, so that hiding them changes no line's number."""
-    name = NAME if structure or "webhook" not in text.lower() else f"(?:{NAME}|key)"
+    name = NAME if structure else _guessed_name(text)
     named = [rf"""(?i)(?<![\w.-]){name}["']?\]?(?:: ?str)?[ \t]*[:=]\s*\[?[rb]?{QUOTED}"""]
     if not python:
-        start = rf"(?im)(?:^[ \t#-]*|[{{,][ \t]*)(?P<name>{name}):[ \t]+"
-        named.append(start + r"""(?P<value>[^\s"'|>#](?:(?! #|, +[\w.-]+:|\)).)*)""")
+        start = rf"(?im)(?:^[ \t#-]*+|[{{,][ \t]*+)(?P<name>{name}):[ \t]+"
+        named.append(start + r"""(?P<value>[^\s"'|>#*](?:(?! #|, +[\w.-]+:|\)).)*)""")
     if not (python or structure):
         below = r"(?P<value>(?:\n(?P=indent)(?: +|- ).*)+)"
-        named.append(rf"(?im)^(?P<indent> *)(?:{name}|key):[ |>+-]*\r?{below}")
+        named.append(rf"(?im)^(?P<indent> *){name}:[ |>+-]*\r?{below}")
     spans = list(structure.secrets) if structure else []
     for pattern in (*ANYWHERE, *map(re.compile, named)):
         for match in pattern.finditer(text):
@@ -125,6 +138,13 @@ def secrets_in(text: str, structure: Structure | None, python: bool = False) -> 
                 spans.append(Span(*match.span(group)))
     line = re.compile(r"\S(?:[^\r\n]*\S)?")
     return [Span(*each.span()) for span in _merged(spans) for each in line.finditer(text, *span)]
+
+
+def _guessed_name(text: str) -> str:
+    """Without a structure, a key that holds a secret in some places counts in all."""
+    hints = {"key": "webhook|sftp:", "defaults": rf"\bid: +{NAME}\b"}
+    keys = (key for key, hint in hints.items() if re.search(hint, text, re.IGNORECASE))
+    return f"(?:{'|'.join([NAME, *keys])})"
 
 
 def _merged(spans: list[Span]) -> list[Span]:
