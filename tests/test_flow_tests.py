@@ -79,6 +79,7 @@ def test_pytest_runs_the_manuals_examples_and_loads_little_until_then(example):
     assert "2 passed" in (printed := run("--headrace", "tests/rates.yaml")), printed
 
 
+FETCHED = "fetch: {outputs: {body: 1}}"
 NONE = "expect: {deadLetters: []}"
 
 
@@ -119,6 +120,11 @@ def test_a_wrong_test_is_refused_with_its_place(example, command, flow, keys, me
         ("orders", "given: {records: [x]}, expect: {rows: {shop: []}}", "dead letter 1 is not"),
         ("orders", "expect: {deadLetters: [{field: a}]}", "there is no such dead letter"),
         ("orders", "expect: {error: a}", "expected an error, but there was none"),
+        (
+            "rates",
+            f"given: {{tasks: {{{FETCHED}}}}}, expect: {{calls: {{note: []}}}}",
+            "really ran",
+        ),
         ("rates", "expect: {state: FAILED}", "'fetch' (httpRequest) has no stand-in for USD"),
         ("rates", f"given: {{tasks: {{fetch: {{fail: x}}, alarm: }}}}, {NONE}", "ended as FAILED"),
         ("rates", "given: {tasks: {fetch: {outputs: {body: 1}}}}, expect: {logs: [z]}", "USD is 1"),

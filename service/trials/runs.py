@@ -112,6 +112,10 @@ def _new_run(starter: Starter, bench: Bench) -> Run | None:
     if trigger and is_fired:
         event = event_of(trigger, given, starter.executor.variables_of(graph))
         fired = trigger.model_copy(update={"inputs": trigger.inputs | map_texts(inputs, Rendered)})
+        if isinstance(trigger, Timed) and not (
+            given.now or given.event
+        ):  # or it would depend on the day
+            fired = fired.model_copy(update={"conditions": []})
         run = starter.run_for(fired, Occasion(with_files(event, bench.root, files)))
     else:
         try:

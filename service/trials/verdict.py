@@ -43,7 +43,11 @@ def judge(expect: Expect, outcome: Outcome) -> Iterator[Difference]:
     yield from _tasks(expect, outcome, named)
     for name, calls in expect.calls.items():
         made, ordered = outcome.calls.get(name, []), expect.order != "any"
-        yield from textual.of_lists(calls, made, ("calls", name), "call", ordered)
+        ran = (each for each in outcome.tasks if each.name == name and each.state == "SUCCESS")
+        if not made and any(ran):
+            yield Difference(("calls", name), "it really ran; give it a stand-in to see its calls")
+        else:
+            yield from textual.of_lists(calls, made, ("calls", name), "call", ordered)
     yield from _logs(expect, outcome, named)
 
 
