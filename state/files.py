@@ -46,7 +46,7 @@ class Files:
             raise Failure(
                 f"{shown!r} is not a stored file; expected a task's output {FILE_SCHEME}…"
             )
-        if not (path := self.folder / found[1]).is_file():
+        if not os.path.isfile(path := self.folder / found[1]):
             raise Failure(f"the file {uri} is gone, with the run that made it")
         return path
 

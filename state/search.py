@@ -17,7 +17,7 @@ from .records import LogLine, Run, State, TaskRun
 from .runs import COLUMNS, MOST_URGENT_FIRST, URGENCY, decode, task_runs_of
 
 RUN_STATES = frozenset(State) - {State.RETRYING, State.RESTARTED, State.SKIPPED}
-RUNS_EXAMINED = 500
+RUNS_EXAMINED = 250
 """For one page, where a run must have several tags. No index has every combination of them."""
 CHANGES_EXAMINED = 200_000
 """For one page of a log."""

@@ -11,7 +11,7 @@ from ...state import runs, search
 from ...state.records import LogLine, Run, TaskRun
 from ..api.operation import Reply, moment
 from ..api.site import Site
-from .views import REPLY_BYTES, find_run, masked, maybe
+from .views import REPLY_BYTES, find_run, masked, masked_inputs, maybe
 
 CREATED = "CREATED"
 MOST_TASK_RUNS = 10_000
@@ -171,7 +171,7 @@ class Execution(Reply):
             state=ExecutionState.of(run.state, history, run.ended),
             task_run_list=[ExecutionTaskRun.of(run, flow, each) for each in records],
             more_task_runs=more is not None,
-            inputs=masked(run.inputs),
+            inputs=masked_inputs(run.inputs),
             outputs=masked(run.outputs),
             labels=[ExecutionLabel(key=k, value=v) for k, v in masked(run.labels).items()],
             trigger=None if run.trigger is None else ExecutionTrigger.of(site, run),
@@ -208,7 +208,7 @@ class LogEntry(Reply):
 
     @classmethod
     def of(cls, run: Run, flow: FlowId, line: LogLine) -> Self:
-        return cls.model_construct(
+        return cls(
             namespace=flow.namespace,
             flow_id=flow.id,
             execution_id=run.id,

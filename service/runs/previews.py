@@ -64,11 +64,10 @@ def _hex_line(data: bytes, at: int) -> str:
 def _as_rows(file: IO[bytes], path: Path, count: int) -> tuple[FilePreview | None, str | None]:
     """By the reader that flows use. Without a preview, it may say why there is none."""
     from ...formats.options import ReadOptions
-    from ..preview import _decoded as decoded
-    from ..preview import _first_records as first_records
+    from ..preview import decoded, first_records
 
     whole, trouble = first_records(file, path, ReadOptions(), count + 1)
-    problem = trouble and redact(str(trouble))
+    problem = redact(str(trouble)) if trouble else None
     if not whole:
         return None, problem
     part, rows, faults = decoded(whole._replace(records=whole.records[:count]))

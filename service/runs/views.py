@@ -12,7 +12,9 @@ from ...engine.runs.contracts import Level
 from ...state import runs
 from ...state.records import Attempt, LogLine, Run, State, TaskRun
 from ..api.operation import Ask, NotFound, Reply, moment
+from ..api.operations.inputs import MASK
 from ..api.site import Site
+from ..masking.finding import SECRET_NAME
 
 T = TypeVar("T")
 Short = Annotated[str, Field(max_length=1000)]
@@ -42,8 +44,18 @@ def masked(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [*map(masked, value)]
     if isinstance(value, Mapping):
-        return {redact(key): masked(item) for key, item in value.items()}
+        return {
+            redact(key): masked_inputs(item) if key == "onResume" else masked(item)
+            for key, item in value.items()
+        }
     return redact(value) if isinstance(value, str) else value
+
+
+def masked_inputs(value: Any, name: str = "") -> Any:
+    """Also hides the text that a form takes as a password."""
+    if isinstance(value, Mapping):
+        return {redact(key): masked_inputs(item, key) for key, item in value.items()}
+    return MASK if isinstance(value, str) and SECRET_NAME.fullmatch(name) else masked(value)
 
 
 def maybe(seconds: float | None) -> datetime | None:

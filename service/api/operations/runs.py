@@ -26,6 +26,7 @@ from ...runs.views import (
     TaskRunView,
     find_run,
     masked,
+    masked_inputs,
     maybe,
     with_run,
 )
@@ -44,7 +45,7 @@ CHANGES_AT_ONCE = 500
 async def list_runs(site: Site, ask: ListRuns) -> Page[RunSummary]:
     """Runs of flows of tasks, the newest first.
 
-    With several labels, or a label and a parent, a page examines 500 runs. It may then be short or
+    With several labels, or a label and a parent, a page examines 250 runs. It may then be short or
     empty though there is a next one.
     """
     wanted, before = ask.wanted(), mark_of(ask.cursor, int)
@@ -197,7 +198,6 @@ async def get_run(site: Site, ask: GetRun) -> RunDetail:
     def read(database: Connection) -> tuple[Run, RunDetail, list[TaskRun]]:
         run = find_run(database, ask.id, given=ask.values)
         asked = set() if run.ended else steering.asked(database, run)
-        values = {"inputs": run.inputs, "trigger": run.trigger, "outputs": run.outputs}
         detail = RunDetail.of(
             run,
             history=[RunMoment(state=state, time=moment(at)) for state, at in run.history],
@@ -208,7 +208,9 @@ async def get_run(site: Site, ask: GetRun) -> RunDetail:
             is_being_killed=KILL in asked,
             pauses=[],
             tasks=search.task_states(database, run, search.tasks_of(database, run)),
-            **(masked(values) if ask.values else dict.fromkeys(values)),
+            inputs=masked_inputs(run.inputs) if ask.values else None,
+            trigger=masked(run.trigger),
+            outputs=masked(run.outputs) if ask.values else None,
         )
         return run, detail, waiting_pauses(database, run) if run.state is State.PAUSED else []
 
