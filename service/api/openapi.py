@@ -13,6 +13,10 @@ from .responses import Problem
 
 Schema = dict[str, Any]
 SCHEMAS = "#/components/schemas/"
+MALFORMED = {
+    "description": "It is not HTTP, or its URL or a header has more than 8,190 bytes.",
+    "content": {"text/plain": {}},
+}
 PROBLEMS = {
     "401": "The token is missing or wrong.",
     "403": "The token can only read, or another site's page made the request.",
@@ -49,6 +53,7 @@ def document(operations: Sequence[Operation[Any, Any]]) -> Schema:
             "description": rest,
             **_request(each, ask),
             "responses": _success(each, reply)
+            | {"400": MALFORMED}
             | {status: {"$ref": f"#/components/responses/{status}"} for status in PROBLEMS},
         }
     failure = {"application/json": {"schema": references[Problem, "serialization"]}}
