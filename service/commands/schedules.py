@@ -29,6 +29,7 @@ from ..backfills import carry_out
 from ..logs import printable
 from ..once import context_for, require_lock, run_triggers
 from ..project import Project
+from ..runs.starting import refuse_if_stopped
 from .columns import print_columns
 from .following import DONE, FAILED, attend
 from .pipelines import report_run
@@ -88,6 +89,9 @@ async def _change(
 async def run_schedule(project: Project, arguments: Namespace) -> int:
     if not arguments.server and isinstance(plan := project.find(arguments.flow), Plan):
         trigger = schedules.only_schedule(plan, arguments.trigger)
+        async with connect(project, arguments) as site:
+            assert isinstance(site, Site)
+            await refuse_if_stopped(site, plan.flow.name, plan.flow.disabled)
         async with context_for(project, plan) as context:
             require_lock(context)
             triggers = {trigger.name: trigger}
