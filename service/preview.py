@@ -34,9 +34,9 @@ def preview(path: Path, count: int, given: Mapping[str, str]) -> int:
     if not path.is_file():
         raise Invalid(safe(f"{path}: there is no such file"))
     with path.open("rb") as file:
-        part, trouble = _first_records(file, path, options, max(count, SAMPLE_RECORDS))
+        part, trouble = first_records(file, path, options, max(count, SAMPLE_RECORDS))
         if part:
-            part, rows, faults = _decoded(part)
+            part, rows, faults = decoded(part)
             _print_table([*_facts(file, part, options)])
             _print_rows(part, rows, faults, count)
     if trouble:
@@ -61,7 +61,7 @@ def _options(given: Mapping[str, str]) -> ReadOptions:
         raise Invalid(safe(": ".join(words))) from None
 
 
-def _first_records(
+def first_records(
     file: IO[bytes], path: Path, options: ReadOptions, count: int
 ) -> tuple[Records | None, Unreadable | None]:
     """Of one table, and what stopped the reader before there were enough."""
@@ -85,7 +85,7 @@ def _head(part: Records, count: int) -> Records:
     return part._replace(records=part.records[:count], lines=part.lines[:count])
 
 
-def _decoded(part: Records) -> tuple[Records, Rows, Faults]:
+def decoded(part: Records) -> tuple[Records, Rows, Faults]:
     while part.records:
         with suppress(TooWide):
             return part, *part.decoder.decode(part.records)

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from argparse import Namespace
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +17,12 @@ from ..config.errors import HeadraceError, Invalid
 from ..config.expressions import ExpressionError, from_json
 from ..config.model import Size, explain
 from ..config.secrets import presentable
-from ..config.settings import load_settings
+from ..config.settings import Settings, load_settings
 from ..connections.answers.asking import ask, choose, counted, left_out
 from ..connections.answers.encoding import Encoder
 from ..connections.answers.output import Output
 from ..connections.answers.saving import Write, whole_file
-from ..connections.query import Progress, Reach
+from ..connections.query import Answer, Progress, Reach
 from ..formats.terminal import safe
 from . import logs, runtime
 from .arguments.query import OUTPUT_OPTIONS, READER_OPTIONS
@@ -34,7 +34,7 @@ STANDARD_OUTPUT = (None, "-", "/dev/stdout")
 
 def query(arguments: Namespace) -> int:
     root = arguments.project.resolve()
-    settings = load_settings(root)
+    settings = Settings() if arguments.server else load_settings(root)
     logs.configure(arguments.log_format or settings.log_format, settings.log_level)
     reach = Reach(root, settings.connections, allowed_paths=None)
     if arguments.memory:
@@ -45,24 +45,38 @@ def query(arguments: Namespace) -> int:
 async def _answer(arguments: Namespace, sql: str, reach: Reach) -> int:
     started, progress = time.monotonic(), Progress()
     options = _values(arguments.read) | _given(arguments, READER_OPTIONS)
-    on = choose(arguments.connection, options, reach)
     path = None if arguments.output in STANDARD_OUTPUT else arguments.project / arguments.output
     output = Output.of(_given(arguments, OUTPUT_OPTIONS), path)
+    parameters = _values(arguments.param)
+    if arguments.server:
+        from .query_remote import from_service
+
+        answer = from_service(arguments, sql, options, parameters, reach, output, progress)
+    else:
+        on = choose(arguments.connection, options, reach)
+        answer = _encoded(ask(sql, on, reach, parameters, progress), output)
     meter = Meter(progress, shown=sys.stderr.isatty() and not arguments.quiet)
     async with (
         _ending_on_signals(),
         meter.running(),
         _destination(path, output, meter) as write,
-        ask(sql, on, reach, _values(arguments.param), progress) as answer,
-        aclosing((encoder := Encoder(answer, output)).chunks()) as chunks,
+        aclosing(answer) as chunks,
     ):
         async for chunk in chunks:
             await write(chunk)
     if not arguments.quiet:
-        _say(_summary(progress, encoder.guarded, time.monotonic() - started))
+        _say(_summary(progress, time.monotonic() - started))
     if progress.skipped:
         _say(left_out(progress))
     return SKIPPED if progress.skipped else 0
+
+
+async def _encoded(
+    asking: AbstractAsyncContextManager[Answer], output: Output
+) -> AsyncGenerator[bytes, None]:
+    async with asking as answer, aclosing(Encoder(answer, output).chunks()) as chunks:
+        async for chunk in chunks:
+            yield chunk
 
 
 def _sql(arguments: Namespace) -> str:
@@ -137,13 +151,13 @@ async def _ending_on_signals() -> AsyncIterator[None]:
             loop.remove_signal_handler(number)
 
 
-def _summary(progress: Progress, guarded: int, seconds: float) -> str:
+def _summary(progress: Progress, seconds: float) -> str:
     parts = [f"{counted(progress.rows, 'row')} in {seconds:.1f} s"]
     if progress.fetched:
         parts.append(f"read {counted(progress.fetched, 'record')}")
     if progress.tombstones:
         parts.append(f"left out {counted(progress.tombstones, 'tombstone')}")
-    if guarded:
+    if guarded := progress.guarded:
         parts.append(f"put ' before {counted(guarded, 'value')} that a spreadsheet would run")
     return "; ".join(parts)
 

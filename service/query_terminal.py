@@ -1,6 +1,7 @@
 """A query's progress on standard error, and its answer on standard output."""
 
 import asyncio
+import codecs
 import os
 import shutil
 import sys
@@ -66,12 +67,13 @@ async def to_stream(path: Path | None, output: Output, meter: Meter) -> AsyncIte
     """To a device or a named pipe, or else to standard output."""
     descriptor = await _unattended(os.open, path, os.O_WRONLY) if path else sys.stdout.fileno()
     is_terminal = os.isatty(descriptor)
+    decoder = codecs.getincrementaldecoder("utf-8")()  # a service's chunks may end in a character
 
     async def write(data: bytes) -> None:
         if not os.path.isfile(descriptor):  # the answer may reach the screen, also through a pipe
             meter.hide()
         if is_terminal:
-            data = safe_lines(data.decode()).encode()
+            data = safe_lines(decoder.decode(data)).encode()
         await _unattended(_write_all, descriptor, data)
 
     try:

@@ -33,11 +33,6 @@ class Encoder:
             )
         )
 
-    @property
-    def guarded(self) -> int:
-        """How many cells of CSV were kept from being run as formulas."""
-        return self._csv.guarded
-
     def chunks(self) -> AsyncGenerator[bytes, None]:
         """Unless they are compressed or Parquet, each is whole lines of UTF-8."""
         return self._parquet() if self._output.format == "parquet" else self._text()
@@ -50,6 +45,7 @@ class Encoder:
 
     def _encode(self, header: bytes, rows: Rows) -> bytes:
         data = header + self._lines(rows)
+        self._answer.progress.guarded = self._csv.guarded
         if not self._output.compression:
             return data
         # In both formats, files that are put end to end are one file.

@@ -12,7 +12,7 @@ from ...engine.messages import TooWide
 from ...engine.rows import Rows
 from ...engine.threads import iterate_in_thread
 from ...formats.files import blame_file, printable_name
-from ...formats.options import ReadOptions, Records, Unreadable
+from ...formats.options import ReadOptions, Records, Unreadable, format_of_name
 from ...formats.reader import read_file
 from ..file_reach import objection
 from .options import Progress, Reach
@@ -39,6 +39,7 @@ class Files(Source):
             raise Invalid(f"no file matches {pattern}" + f"; did you mean '{meant}'?" * bool(meant))
         for path in paths:
             _require_in_reach(path, reach)
+            _require_data(path, reach)
         return cls(pattern, root, paths, skips, progress)
 
     async def read(self, wanted: Wanted) -> AsyncGenerator[Chunk, None]:
@@ -79,3 +80,18 @@ def _require_in_reach(name: str, reach: Reach) -> None:
     allowed = [each.resolve() for each in (reach.root, *reach.allowed_paths)]
     if reason := objection(str(reach.root / name), allowed):
         raise Invalid(f"{printable_name(name)}: {reason}")
+
+
+def _require_data(name: str, reach: Reach) -> None:
+    if reach.private is None:
+        return
+    real = (reach.root / name).resolve()
+    tops = [each.resolve() for each in (reach.root, *(reach.allowed_paths or ()))]
+    inside = [real.relative_to(top).parts for top in tops if real.is_relative_to(top)]
+    is_hidden = all(any(part.startswith(".") for part in parts) for parts in inside)
+    is_private = any(real.is_relative_to(each.resolve()) for each in reach.private)
+    if is_hidden or is_private or not format_of_name(real.name):
+        raise Invalid(
+            f"{printable_name(name)}: the service's queries read only files of data, such as .csv, "
+            ".jsonl or .parquet, and no flows, settings, keys or hidden files"
+        )

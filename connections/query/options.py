@@ -34,6 +34,8 @@ class Reach:
     """Where records wait on disk. By default, the system's folder for temporary files."""
     memory_bytes: int = MEMORY_BYTES
     """Beyond this, sorting, grouping and joining spill to disk."""
+    private: list[Path] | None = None
+    """If given, it reads only files that are named as data and not hidden, and none of these."""
 
 
 @dataclass
@@ -56,3 +58,5 @@ class Progress:
     """The tombstones and delete events that it left out."""
     rows: int = 0
     """Of the answer, so far."""
+    guarded: int = 0
+    """The cells of CSV that were kept from being run as formulas."""

@@ -39,7 +39,7 @@ READER_OPTIONS: Options = {
 
 
 def add_to(commands: Any) -> None:
-    command = add_command(commands, "query", _query, "run SQL on topics or a database")
+    command = add_command(commands, "query", _query, "run SQL on topics or a database", remote=True)
     pairs: dict[str, Any] = {"type": pair, "action": "append", "default": []}
     text = command.add_mutually_exclusive_group().add_argument
     text("sql", nargs="?", metavar="SQL", help="default: from standard input")

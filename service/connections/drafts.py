@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ...config.connection import Connection
 from ...config.document import Location
+from ...config.duckdb import DuckDbFile
 from ...config.errors import Invalid
 from ...config.expressions import Rendered, as_text, is_template
 from ...config.kafka import KafkaCluster
@@ -77,14 +78,20 @@ def _taken(location: Location, value: Any, before: dict[Location, Any]) -> Any:
     return value
 
 
-def refuse_state_files(connection: Model) -> None:
-    for key, value in connection:
+def files_of(connection: Model) -> Iterator[Path]:
+    if isinstance(connection, DuckDbFile):
+        yield connection.path
+    for _, value in connection:
         if isinstance(value, Model):
-            refuse_state_files(value)
-        elif key == "url":
-            value = getattr(connection, "path", None)
-        if isinstance(value, Path) and STATE in value.resolve().parts:
-            raise Invalid(f"{value.name} is part of Headrace's own state")
+            yield from files_of(value)
+        elif isinstance(value, Path):
+            yield value
+
+
+def refuse_state_files(connection: Model) -> None:
+    for file in files_of(connection):
+        if STATE in file.resolve().parts:
+            raise Invalid(f"{file.name} is part of Headrace's own state")
 
 
 def _addresses(found: Iterable[tuple[Location, Any]]) -> dict[Location, Any]:

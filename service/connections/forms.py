@@ -77,7 +77,7 @@ def is_secret(location: Location, value: Any) -> bool:
             return bool(SECRET_PROPERTY.search(name)) and not is_path
         case ("oauth", "extensions", _):
             return False
-        case (*_, "url"):
+        case ("url",) | ("schemaRegistry", "url"):
             return "@" in text and not re.match(r"(?i)\s*([\w:]+://|duckdb:)", text)
         case ("oauth", "tokenUrl"):
             return "?" in text

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ....config.errors import Invalid
-from ....config.expressions import as_text, is_template
-from ....config.model import Name
+from ....config.expressions import as_text
+from ....config.model import Name, templates_in
 from ....config.secrets import on_trial
 from ....config.settings import SETTINGS_FILE
 from ....connections.probing.steps import StepName
@@ -156,7 +156,7 @@ async def read_connection(site: Site, ask: NamedConnection) -> ConnectionDetail:
     return await in_thread(_detail, site, ask.name)
 
 
-async def _take_effect(site: Site) -> None:
+async def take_effect(site: Site) -> None:
     if site.supervisor:
         await site.supervisor.reload(site.project.root / SETTINGS_FILE)
 
@@ -175,7 +175,7 @@ class AddConnection(Ask):
 async def add_connection(site: Site, ask: AddConnection) -> ConnectionDetail:
     """Add an entry to `headrace.yaml`. Flows that waited for it start."""
     await in_thread(saving.save, site.project, ask.name, ask.keys, None)
-    await _take_effect(site)
+    await take_effect(site)
     return await in_thread(_detail, site, ask.name)
 
 
@@ -191,7 +191,7 @@ class EditConnection(NamedConnection):
 async def edit_connection(site: Site, ask: EditConnection) -> ConnectionDetail:
     """Change an entry, and nothing else in the file. It is refused if that makes a flow invalid."""
     await in_thread(saving.save, site.project, ask.name, ask.keys, ask.version)
-    await _take_effect(site)
+    await take_effect(site)
     return await in_thread(_detail, site, ask.name)
 
 
@@ -204,7 +204,7 @@ class DeleteConnection(NamedConnection):
 async def delete_connection(site: Site, ask: DeleteConnection) -> None:
     """Delete an entry that no flow uses, and the stored secrets that only it has."""
     await in_thread(saving.delete, site.project, ask.name, ask.version)
-    await _take_effect(site)
+    await take_effect(site)
 
 
 class TryConnection(Ask):
@@ -242,10 +242,10 @@ class ConnectionTrial(Reply):
     steps: list[ConnectionStep]
 
 
-def refuse_expressions(site: Site, url: str) -> None:
+def refuse_expressions(site: Site, *given: object) -> None:
     """A caller could have any of the service's secrets sent to any host."""
-    if site.supervisor and is_template(url):
-        raise Invalid("a URL cannot refer to the service's secrets; name a connection instead")
+    if site.supervisor and any(templates_in([*given])):
+        raise Invalid("an expression could read the service's secrets; name a connection instead")
 
 
 def _to_try(site: Site, ask: TryConnection) -> Entry:

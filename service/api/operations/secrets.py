@@ -15,7 +15,7 @@ from ...connections.usage import secrets_in, usages
 from ...project import Project
 from ..operation import Ask, Conflict, Limit, NotFound, Page, Reply, operation
 from ..site import Site
-from .connections import FlowInFile, flows_of
+from .connections import FlowInFile, flows_of, take_effect
 
 SOURCES = {
     "variable": "the variable {}",
@@ -113,8 +113,7 @@ def _store(project: Project, name: str, value: str) -> None:
 async def set_secret(site: Site, ask: SetSecret) -> None:
     """Store a secret in the state folder. The flows that need it start, or start again."""
     await in_thread(_store, site.project, ask.name, ask.value)
-    if site.supervisor:
-        await site.supervisor.reload()
+    await take_effect(site)
 
 
 def _remove(site: Site, name: str) -> None:
