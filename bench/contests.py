@@ -12,6 +12,7 @@ import servers
 
 from . import (
     airflow,
+    console,
     containers,
     deliveries,
     files,
@@ -126,6 +127,7 @@ _SHAPES = {
     "Decimals, dates, non-ASCII text": Dataset(TYPED, 500_000),
     "Three secondary indexes": replace(HALF, indexes=("customer_name", "product_id", "total")),
 }
+_PAGE_ENTRIES = [f"{page}, {runs:,} runs" for page in console.PAGES for runs in (1000, 100_000)]
 _JOIN = (
     "select rows.*, price * quantity as gross from rows join p using (product_id) where quantity "
     ">= least"
@@ -468,6 +470,21 @@ CONTESTS = {
             "SQL, to Kafka with keys": given(deliveries.to_kafka, data=MILLION, key="order_id"),
             "SQL, to HTTP": given(deliveries.to_http, data=MILLION),
         },
+    ),
+    "console": Contest(
+        "Kafka to MySQL, while it is watched",
+        "rows/s",
+        _several(
+            given(console.streams, data=QUERIED),
+            closed="Unwatched",
+            open="Three pages open",
+            traced="With traces",
+        ),
+    ),
+    "pages": Contest(
+        "The requests of a page of the console",
+        "ms",
+        _several(console.pages, **{name: name for name in _PAGE_ENTRIES}),
     ),
     "many": Contest(
         "Many small things",

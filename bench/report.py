@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 from . import ROOT, WORK
+from .console import PAGES
 from .contests import (
     BARE,
     CONTESTS,
@@ -117,6 +118,18 @@ TARGETS = [
         (_AFTER.format(10_000),),
         15,
         "MB",
+    ),
+    Target("A stream with the console open", "console", "Three pages open", ("Unwatched",), 0.95),
+    *(
+        Target(
+            f"{page}, at 100,000 runs",
+            "pages",
+            f"{page}, 100,000 runs",
+            (f"{page}, 1,000 runs",),
+            2,
+            "x",
+        )
+        for page in PAGES
     ),
 ]
 

@@ -35,7 +35,7 @@ TWO_TASKS = [
 ]
 
 
-def _write(arena: Arena, tasks: Any, **keys: Any) -> None:
+def write_flow(arena: Arena, tasks: Any, **keys: Any) -> None:
     arena.clear()
     (flows := arena.folder / "flows").mkdir()
     if isinstance(tasks, str):
@@ -44,13 +44,13 @@ def _write(arena: Arena, tasks: Any, **keys: Any) -> None:
         (flows / "bench.json").write_text(json.dumps({"id": "bench", "tasks": tasks, **keys}))
 
 
-def _count(arena: Arena, rows: str) -> int:
+def count_in_state(arena: Arena, rows: str) -> int:
     with closing(sqlite3.connect(arena.folder / ".headrace/state.db", timeout=30)) as database:
         return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
 
 
 def _expect(arena: Arena, rows: str, count: int) -> None:
-    if (found := _count(arena, rows)) != count:
+    if (found := count_in_state(arena, rows)) != count:
         raise WrongOutput(f"there are {found} {rows}, not {count}")
 
 
@@ -65,7 +65,7 @@ def _chain(kind: str) -> Any:
 
 def chain_rate(arena: Arena, kind: str) -> float:
     """Chains a second, one after another: from a webhook's request to the stored run's end."""
-    _write(arena, _chain(kind), triggers=[WAITING])
+    write_flow(arena, _chain(kind), triggers=[WAITING])
     taken = []
     with serving(arena) as (_, url), closing(http.client.HTTPConnection(url[7:], timeout=60)) as to:
         for _ in range(CHAINS):
@@ -80,13 +80,13 @@ def chain_rate(arena: Arena, kind: str) -> float:
 
 def webhook_runs(arena: Arena) -> float:
     """Runs a second, from the first request until the last run has ended."""
-    _write(arena, TWO_TASKS, triggers=[HOOK])
+    write_flow(arena, TWO_TASKS, triggers=[HOOK])
     with serving(arena) as (process, url):
         started = time.monotonic()
         answered, _ = post_for(arena, url)
-        process.until(lambda: not _count(arena, "runs WHERE ended IS NULL"))
+        process.until(lambda: not count_in_state(arena, "runs WHERE ended IS NULL"))
         taken = time.monotonic() - started
-    count = _count(arena, "runs WHERE state = 'SUCCESS'")
+    count = count_in_state(arena, "runs WHERE state = 'SUCCESS'")
     if not answered <= count <= answered + CONNECTIONS:
         raise WrongOutput(f"{count} runs succeeded for {answered} requests")
     _expect(arena, "logs", count)
@@ -95,13 +95,13 @@ def webhook_runs(arena: Arena) -> float:
 
 def memory_over_runs(arena: Arena) -> dict[str, float]:
     """RSS once so many runs have ended, with the default retention."""
-    _write(arena, TWO_TASKS, triggers=[HOOK])
+    write_flow(arena, TWO_TASKS, triggers=[HOOK])
     figures, answered = {}, 0
     with serving(arena) as (process, url):
         for name, goal in {"early": 10_000, "middle": 100_000, "late": 200_000}.items():
             while answered < goal:
                 answered += post_for(arena, url, seconds=1)[0]
-                process.until(lambda: not _count(arena, "runs WHERE ended IS NULL"))
+                process.until(lambda: not count_in_state(arena, "runs WHERE ended IS NULL"))
             time.sleep(3.5)
             figures[name] = process.megabytes("VmRSS")
     _expect(arena, "runs WHERE state != 'SUCCESS'", 0)
@@ -112,7 +112,7 @@ def for_each(arena: Arena, items: int) -> float:
     """Items a second, by the run's own start and end, while `headrace run` shows each."""
     each = {"id": "item", "type": "return", "format": "{{ taskrun.value }}"}
     values = f"{{{{ range(1, {items}) }}}}"
-    _write(arena, [{"id": "all", "type": "forEach", "values": values, "tasks": [each]}])
+    write_flow(arena, [{"id": "all", "type": "forEach", "values": values, "tasks": [each]}])
     seconds(arena, [HEADRACE, "run", "bench"])
     _expect(arena, "task_runs", items + 1)
     with closing(sqlite3.connect(arena.folder / ".headrace/state.db")) as database:

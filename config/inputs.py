@@ -239,7 +239,7 @@ def _resolve(declared: Input, value: Any, scope: Mapping[str, Any]) -> Any:
     if value is None or (value == "" and declared.type != "STRING"):
         value = fill_in(declared.defaults, lambda source: template(source).value(scope))
     if value is None and declared.required:
-        raise ValueError(f"it is required; give it with --input {declared.id}=VALUE")
+        raise ValueError(f"it is required; on the command line, give --input {declared.id}=VALUE")
     return None if value is None else declared.take(value)
 
 
