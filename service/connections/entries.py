@@ -81,7 +81,8 @@ class SettingsFile:
     def __init__(self, project: Project) -> None:
         self.root, self._masks = project.root, Masks(project.state_folder)
         self._file = Editable(self.root / SETTINGS_FILE, SETTINGS_FILE, self._masks)
-        self._text, self._version = self._file.read() or ("", None)
+        content = self._file.read()
+        self._text, self._version = content.text if content else "", content and content.version
         document = Document(self._text.removeprefix(BOM), SETTINGS_FILE)
         self._data = document.data or {}
         if not isinstance(self._data, dict):

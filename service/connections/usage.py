@@ -56,7 +56,7 @@ def _usage(path: Path, folder: Path, version: object) -> Usage:
     except Invalid:  # an earlier version may still be running
         with path.open(errors="replace", encoding="utf-8") as file:
             return _of_text(path.stem, path, file.read(MAX_FILE_BYTES), IN_YAML)
-    connections, qualifiers = {}, set()
+    connections, qualifiers = dict[str, str](), set[str]()
     for keys in _mappings(data):
         plugin = str(keys.get("type")).lower()
         if isinstance(name := keys.get("connection"), str) and re.match(NAME_PATTERN, name):

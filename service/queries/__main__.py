@@ -1,4 +1,4 @@
-"""The process of one query. Its argument is a socket to the service."""
+"""A process for queries, one at a time. Its argument is a socket to the service."""
 
 import os
 import socket

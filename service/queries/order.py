@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
 
+from ...config.errors import HeadraceError, Invalid, Outage
 from ...config.model import Model
 from ...connections.answers.output import Output
 from ...connections.query import Reach
@@ -37,10 +38,15 @@ class Frame(IntEnum):
     ORDER = 0
     PROGRESS = 1
     DATA = 2
-    DONE = 3
-    INVALID = 4
-    FAILURE = 5
-    OUTAGE = 6
+    FREE = 3
+    """It can take another order, after the frame that follows."""
+    DONE = 4
+    INVALID = 5
+    FAILURE = 6
+    OUTAGE = 7
+
+
+ERRORS = {Frame.INVALID: Invalid, Frame.OUTAGE: Outage, Frame.FAILURE: HeadraceError}
 
 
 def framed(kind: Frame, payload: bytes = b"") -> bytes:

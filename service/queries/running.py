@@ -1,40 +1,28 @@
 """The queries that are running, and the last that have ended."""
 
 import asyncio
-import logging
-import os
-import pickle
-import shutil
-import socket
-import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Literal
 
 import orjson
-import psutil
 
 from ...config.errors import Failure, HeadraceError, Invalid, Outage
 from ...config.secrets import presentable
-from ...connections.processes import Process, ending, started
+from ...connections.processes import Process
 from ...connections.query import Progress
-from ...engine.threads import in_thread
 from ..api.operation import Conflict, NotFound
-from .order import TOO_LITTLE_DISK, TOO_MUCH_MEMORY, Frame, Order, framed, next_frame
+from .order import ERRORS, Frame, Order, next_frame
+from .processes import working_on
 
 AT_ONCE = 3
 REMEMBERED = 100
-ERRORS = {Frame.INVALID: Invalid, Frame.FAILURE: Failure, Frame.OUTAGE: Outage}
 CANCELLED = "the query was cancelled"
 
 State = Literal["running", "done", "invalid", "failed", "cancelled"]
-
-log = logging.getLogger("headrace")
 
 
 @dataclass
@@ -57,24 +45,30 @@ class Query:
             self._process.terminate()
 
     async def answer(self, order: Order, state_folder: Path) -> AsyncGenerator[bytes, None]:
-        async with _worker(order, state_folder) as (process, reader):
-            self._process = process
+        async with working_on(order, state_folder) as worker:
+            self._process = worker.process
             try:
-                while self.state == "running" and (frame := await next_frame(reader)):
+                while not self.error and (frame := await next_frame(worker.reader)):
                     match frame:
                         case Frame.PROGRESS, report:
                             self.progress = Progress(**orjson.loads(report))
+                        case Frame.FREE, _:
+                            worker.is_free = True
                         case Frame.DONE, _:
                             return
                         case kind, reason if kind in ERRORS:
                             raise ERRORS[kind](reason.decode())
-                        case _, data if data:
+                        case _, data:
                             yield data
+            except (asyncio.CancelledError, GeneratorExit):
+                worker.is_free = False  # its last frame may be unread
+                raise
             finally:
                 self._process = None
+                worker.is_free &= not self.error
             if self.error:
                 raise (Conflict if self.state == "cancelled" else Failure)(self.error)
-            raise Failure(await _why_it_ended(process, order))
+            raise Failure(await worker.why_it_ended(order))
 
 
 class Queries:
@@ -110,56 +104,3 @@ class Queries:
             raise
         finally:
             query.end("cancelled", CANCELLED)
-
-
-@asynccontextmanager
-async def _worker(
-    order: Order, state_folder: Path
-) -> AsyncIterator[tuple[Process, asyncio.StreamReader]]:
-    async with AsyncExitStack() as stack:
-        scratch = await in_thread(_new_scratch, state_folder / "queries")
-        stack.push_async_callback(in_thread, shutil.rmtree, scratch, ignore_errors=True)
-        ours, theirs = socket.socketpair()
-        with theirs:
-            reader, writer = await asyncio.open_connection(sock=ours)
-            stack.enter_context(closing(writer))
-            # With -P, no file of the project is taken for a module.
-            command = sys.executable, "-P", "-m", __package__, str(theirs.fileno())
-            process = await stack.enter_async_context(
-                started(command, cwd=order.reach.root, env=os.environ, pass_fds=[theirs.fileno()])
-            )
-        order = replace(order, reach=replace(order.reach, scratch=scratch))
-        writer.write(framed(Frame.ORDER, pickle.dumps(order)))
-        yield process, reader
-
-
-def _new_scratch(parent: Path) -> Path:
-    try:
-        _sweep(parent)
-        parent.mkdir(exist_ok=True)
-        return Path(mkdtemp(prefix=f"{os.getpid()}-", dir=parent))
-    except OSError as error:
-        raise Outage(f"cannot hold rows in {parent}: {error.strerror}") from None
-
-
-@cache
-def _sweep(parent: Path) -> None:
-    """What a crash has left. In a container, the process that crashed had our id."""
-    started = psutil.Process().create_time()
-    for folder in parent.glob("[0-9]*-*"):
-        owner = int(folder.name.partition("-")[0])
-        was_ours = owner == os.getpid() and folder.stat().st_mtime < started
-        if was_ours or not psutil.pid_exists(owner):
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-async def _why_it_ended(process: Process, order: Order) -> str:
-    said = [line.text async for line in process.lines()]
-    if (code := await process.wait()) == TOO_MUCH_MEMORY:
-        return (
-            f"the query was stopped, as it took more than {order.most_memory >> 20} MiB of memory"
-        )
-    if code == TOO_LITTLE_DISK:
-        return "the query was stopped, as the disk of the state folder is nearly full"
-    log.error("a query's process %s: %s", ending(code), "\n".join(said[-30:]))
-    return f"the query's process {ending(code)}; see the log"

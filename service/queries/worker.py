@@ -1,4 +1,4 @@
-"""Carrying out an order, in a query's own process."""
+"""Carrying out an order, in a process for queries."""
 
 import asyncio
 import os
@@ -6,26 +6,36 @@ import pickle
 import shutil
 import signal
 import socket
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from threading import Thread
+from threading import Event, Thread
 from typing import Any
 
 import orjson
 import psutil
 
-from ...config.errors import HeadraceError, Invalid, Outage
+from ...config.errors import HeadraceError
 from ...config.secrets import presentable
 from ...connections.answers.asking import ask
 from ...connections.answers.encoding import Encoder
 from ...connections.databases.reading import list_tables
 from ...connections.databases.session import SESSIONS
 from ...connections.query import Answer, Progress
-from .order import SPARE_DISK, TOO_LITTLE_DISK, TOO_MUCH_MEMORY, Frame, Order, framed, next_frame
+from .. import runtime
+from .order import (
+    ERRORS,
+    SPARE_DISK,
+    TOO_LITTLE_DISK,
+    TOO_MUCH_MEMORY,
+    Frame,
+    Order,
+    framed,
+    next_frame,
+)
 from .statements import require_query
 
 MAX_ROWS_BYTES = 2 << 20
+MOST_IDLE_BYTES = 250 << 20
 MOST_TABLES = 20_000
 FRAME_BYTES = 1 << 20
 REPORT_SECONDS = 0.25
@@ -33,57 +43,63 @@ WATCH_SECONDS = 0.02
 
 
 async def work(line: socket.socket) -> int:
-    reader, writer = await asyncio.open_connection(sock=line)
-    if frame := await next_frame(reader):
-        order = pickle.loads(frame[1])
-        Thread(target=_watch, args=[order], daemon=True).start()
-        answering = asyncio.create_task(_answer(order, writer))
-        # In good order, so that a database is told to stop too.
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, answering.cancel)
-        with suppress(asyncio.CancelledError, ConnectionError):
-            await answering
+    working = asyncio.create_task(_take_orders(*await asyncio.open_connection(sock=line)))
+    # In good order, so that a database is told to stop too.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, working.cancel)
+    with suppress(asyncio.CancelledError, ConnectionError):
+        await working
     return 0
 
 
-def _watch(order: Order) -> None:
+async def _take_orders(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    while frame := await next_frame(reader):
+        order, ended = pickle.loads(frame[1]), Event()
+        Thread(target=_watch, args=[order, ended], daemon=True).start()
+        outcome = await _answer(order, writer)
+        ended.set()
+        runtime.release_memory()
+        is_small = psutil.Process().memory_info().rss < MOST_IDLE_BYTES
+        writer.write(framed(Frame.FREE) * is_small + outcome)
+
+
+def _watch(order: Order, ended: Event) -> None:
     """Flows need this machine's memory, and room in the state folder."""
-    process, folder = psutil.Process(), order.reach.scratch or order.reach.root
+    process, folder = psutil.Process(), (order.reach.scratch or order.reach.root).parent
     least_disk = min(SPARE_DISK, shutil.disk_usage(folder).free // 2)
-    while True:
+    while not ended.wait(WATCH_SECONDS):
         if process.memory_info().rss > order.most_memory:
             os._exit(TOO_MUCH_MEMORY)
         if shutil.disk_usage(folder).free < least_disk:
             os._exit(TOO_LITTLE_DISK)
-        time.sleep(WATCH_SECONDS)
 
 
-async def _answer(order: Order, writer: asyncio.StreamWriter) -> None:
+async def _answer(order: Order, writer: asyncio.StreamWriter) -> bytes:
+    """It gives the frame that says how it went."""
     progress = Progress()
 
-    async def send(kind: Frame, payload: bytes = b"") -> None:
-        report = vars(progress) | {"first_skipped": presentable(progress.first_skipped)}
-        writer.write(framed(Frame.PROGRESS, orjson.dumps(report)) + framed(kind, payload))
-        await writer.drain()
+    def report() -> None:
+        counts = vars(progress) | {"first_skipped": presentable(progress.first_skipped)}
+        writer.write(framed(Frame.PROGRESS, orjson.dumps(counts)))
 
     async def keep_reporting() -> None:
         while await asyncio.sleep(REPORT_SECONDS, True):
-            await send(Frame.DATA)
+            report()
+            await writer.drain()
 
     reporting = asyncio.create_task(keep_reporting())
     try:
         async with aclosing(_data(order, progress)) as chunks:
             async for chunk in chunks:
                 for start in range(0, len(chunk), FRAME_BYTES):
-                    await send(Frame.DATA, chunk[start : start + FRAME_BYTES])
-        await send(Frame.DONE)
+                    writer.write(framed(Frame.DATA, chunk[start : start + FRAME_BYTES]))
+                    await writer.drain()
+        return framed(Frame.DONE)
     except HeadraceError as error:
-        kind = Frame.OUTAGE if isinstance(error, Outage) else Frame.FAILURE
-        kind = Frame.INVALID if isinstance(error, Invalid) else kind
-        await send(kind, presentable(str(error)).encode())
+        kind = next(frame for frame, kind in ERRORS.items() if isinstance(error, kind))
+        return framed(kind, presentable(str(error)).encode())
     finally:
         reporting.cancel()
-    writer.close()
-    await writer.wait_closed()
+        report()
 
 
 async def _data(order: Order, progress: Progress) -> AsyncGenerator[bytes, None]:

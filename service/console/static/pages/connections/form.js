@@ -48,8 +48,9 @@ export function ConnectionDialog({ saved, onSaved, onClose, ...wanted }) {
   const [values, setValues] = useState(initial);
   const [dropped, setDropped] = useState([]);
   const { trial, error, busy, test, clear } = useTrial();
-  const result = useRef();
+  const [fields, result] = [useRef(), useRef()];
   useEffect(() => void ((trial || error) && result.current.scrollIntoView({ block: "nearest" })), [trial, error]);
+  useEffect(() => void (name && fields.current.querySelector("input").focus()), []);
 
   function chooseKind(id, parts = {}) {
     setKindId(id);
@@ -93,7 +94,7 @@ export function ConnectionDialog({ saved, onSaved, onClose, ...wanted }) {
           title="Letters and digits, with _ . or - after the first" value=${name}
           onInput=${(event) => setName(event.target.value)} />
       <//>`}
-    <div class="stack connection-form" key=${kindId}>
+    <div class="stack connection-form" key=${kindId} ref=${fields}>
       <${Fields} fields=${isWhole ? [WHOLE_URL, ...usable(kind.fields)] : kind.fields} ...${form} />
       ${kindId !== "duckdb" &&
       html`<small class="row muted"><${Icon} name="Lock" />
