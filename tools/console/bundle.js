@@ -36,7 +36,7 @@ const ENTRIES = {
     export { unifiedMergeView } from "@codemirror/merge";
     export { json } from "@codemirror/lang-json";
     export { python } from "@codemirror/lang-python";
-    export { PostgreSQL, sql } from "@codemirror/lang-sql";
+    export { MySQL, PostgreSQL, sql } from "@codemirror/lang-sql";
     export { yaml } from "@codemirror/lang-yaml";
     export { classHighlighter } from "@lezer/highlight";`,
 };
