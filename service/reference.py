@@ -32,8 +32,13 @@ WORDS = {
     datetime: "time",
     Any: "any",
 }
-ALIASES = {"duration": Duration, "size": Size, "text or list": Texts, "any": Printed}
-UNITS = {
+ALIASES: dict[str, Any] = {
+    "duration": Duration,
+    "size": Size,
+    "text or list": Texts,
+    "any": Printed,
+}
+UNITS: dict[str, dict[str, float]] = {
     "duration": {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001},
     "size": {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10, "B": 1},
 }
@@ -105,11 +110,15 @@ def reference_of(title: str) -> PluginReference | None:
         PartReference(
             title=each.__name__,
             summary=_line(each.__doc__),
-            keys=[describe_key(each, name, name_part) for name in each.model_fields],
+            keys=[describe_key(each, name, name_part) for name in _own_first(each)],
         )
         for each in models  # which grows meanwhile
     )
     return PluginReference(**dict(about), notes=notes, keys=own.keys, parts=parts)
+
+
+def _own_first(model: type[Model]) -> list[str]:
+    return sorted(model.model_fields, key=lambda name: model.__mro__.index(origin(model, name)))
 
 
 def notes_on(role: Role, kind: str, model: type[Plugin]) -> list[str]:

@@ -76,9 +76,9 @@ def test_a_flow_is_completed_tried_saved_merged_and_restored(project):
 
         editor.tab("Dry run")
         note = HOSTILE.replace("'", "''")
-        page.get_by_label("Samples").fill(
-            f"records: [{{amount: 250, note: '{note}'}}, {{amount: x}}]"
-        )
+        page.get_by_label("Samples").press("Control+a")
+        keys.press("Delete")
+        keys.insert_text(f"records: [{{amount: 250, note: '{note}'}}, {{amount: x}}]")
         keys.press("Control+Enter")
         expect(page.get_by_role("region", name="large")).to_contain_text(HOSTILE)
         expect(page.get_by_role("region", name="Dead letters")).to_contain_text("amount")

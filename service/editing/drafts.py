@@ -26,7 +26,8 @@ class Draft(Document):
     def _convert(self, node: yaml.Node, location: Location) -> object:
         self._columns.setdefault(location, _columns(node, node))
         for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            self._columns[*location, str(key.value)] = _columns(key, value)
+            if isinstance(key, yaml.ScalarNode):
+                self._columns[*location, key.value] = _columns(key, value)
         return super()._convert(node, location)
 
     def place(self, location: Sequence[str | int]) -> str:

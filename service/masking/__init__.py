@@ -23,7 +23,7 @@ REQUOTED = "stands for a secret that needs the quotes it had; put them back, or 
 
 def masked_text(text: str) -> str:
     """For a piece of a file that is only shown."""
-    return _replaced(text, secrets_in(text, None, python=True), lambda _: "***")
+    return _replaced(text, secrets_in(text, None), lambda _: "***")
 
 
 def spelled_secrets(text: str, file: str) -> list[str]:
@@ -31,7 +31,8 @@ def spelled_secrets(text: str, file: str) -> list[str]:
 
 
 def _replaced(text: str, spans: Iterable[Span], change: Callable[[str], str]) -> str:
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in spans:
         parts += text[done:start], change(text[start:end])
         done = end

@@ -155,8 +155,8 @@ class Violation(Reply):
     deprecation_paths: list[str] = []
 
 
-class Violations(RootModel[list[Violation]], Reply):
-    pass
+class Violations(RootModel[list[Violation]], Reply):  # type: ignore[misc]
+    """One for each flow, in their order."""
 
 
 @operation("POST", "/flows/validate", "try")

@@ -11,6 +11,7 @@ export { iconOf };
 await styles("styles/graph.css");
 
 const SUFFIXED = ["trigger", "source", "sink"];
+const GAPS = { LR: 44, TB: 32 };
 const nothing = () => ({});
 
 function Head({ node, badge }) {
@@ -32,10 +33,10 @@ function Node({ node, box, look: { tone = "", badge, content, faded }, selected,
       <small class="clip">${node.name}</small>
     </div>`;
   }
-  const classes = ["graph-node", `is-${node.kind}`, tone, (faded || node.disabled) && "faded", selected && "selected"];
+  const marks = [tone, (faded || node.disabled) && "faded", selected && "selected"].filter(Boolean).join(" ");
   const title = [node.name, node.detail].filter(Boolean).join("\n");
   const head = html`<${Head} node=${node} badge=${badge} />`;
-  return html`<div class=${classes.filter(Boolean).join(" ")} style=${style} data-node=${node.id}>
+  return html`<div class="graph-node is-${node.kind} ${marks}" style=${style} data-node=${node.id}>
     ${onSelect
       ? html`<button type="button" class="graph-head" title=${title} aria-current=${selected || undefined}
           onClick=${() => onSelect(node)} onFocus=${onFocus}>${head}</button>`
@@ -65,7 +66,7 @@ function useDrawing(graph, frame, { direction, nodeWidth, rankGap, extraHeight }
   const [first, second] = useMemo(() => {
     const ways = direction ? [direction] : ["LR", "TB"];
     return ways.map((way) => {
-      const options = { direction: way, nodeWidth, extraHeight: extra, rankGap: rankGap ?? (way === "LR" ? 44 : 32) };
+      const options = { direction: way, nodeWidth, extraHeight: extra, rankGap: rankGap ?? GAPS[way] };
       return { ...layOut(graph, options), direction: way };
     });
   }, [shape, direction, nodeWidth, rankGap]);
@@ -89,12 +90,15 @@ export function FlowGraph({
   const boxes = new Map(drawing.boxes.map((box) => [box.id, box]));
   const lines = drawing.lines.map((line) => ({ line, look: edge(line.edge) ?? {} }));
   const transform = `translate(${Math.round(view.x)}px, ${Math.round(view.y)}px) scale(${view.scale})`;
-  const follow = (id) => (event) => event.target.matches(":focus-visible") && reveal({ ...boxes.get(id), height: HEAD });
+  const follow = (id) => (event) =>
+    event.target.matches(":focus-visible") && reveal({ ...boxes.get(id), height: HEAD });
   return html`<div class="graph" ref=${element} style=${height && { height: `${height}px`, flex: "none" }} tabindex="0"
-    role="group" aria-label=${label} aria-description="Arrow keys move it, + and - zoom, and 0 fits it." ...${handlers}>
+    role="group" aria-label=${label} aria-description="Arrow keys move it, + and - zoom, and 0 fits it."
+      ...${handlers}>
     ${frame && html`<div class="graph-drawing" style=${{ transform }}>
       ${graph.nodes.map((each) => html`<${Node} key=${each.id} node=${each} box=${boxes.get(each.id)}
-        look=${node(each) ?? {}} selected=${each.id === selected} onSelect=${onSelect} onFocus=${follow(each.id)} />`)}
+        look=${node(each) ?? {}} selected=${each.id === selected} onSelect=${onSelect}
+          onFocus=${follow(each.id)} />`)}
       <svg width=${drawing.width} height=${drawing.height} aria-hidden="true">
         ${lines.map((each) => html`<${Edge} ...${each} direction=${drawing.direction} />`)}
       </svg>

@@ -46,7 +46,8 @@ export function layOut({ nodes, edges }, { direction, nodeWidth, extraHeight, ra
 /** From the middle of one side to the middle of the other, around the ranks that lie between. */
 function route(graph, { source, target }, direction) {
   const [along, length] = direction === "LR" ? ["x", "width"] : ["y", "height"];
-  const side = (box, sign, gap = 0) => ({ x: box.x, y: box.y, [along]: box[along] + sign * (box[length] / 2 + gap) });
+  const side = (box, sign, gap = 0) =>
+    ({ x: box.x, y: box.y, [along]: box[along] + sign * (box[length] / 2 + gap) });
   const between = graph.edge(source, target).points.slice(1, -1);
   return [side(graph.node(source), 1), ...(between.length > 1 ? between : []), side(graph.node(target), -1, 6)];
 }

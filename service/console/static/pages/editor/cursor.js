@@ -37,7 +37,8 @@ export function stepsAt(state, position) {
   const [text, line] = [String(state.doc), state.doc.lineAt(position)];
   if (!line.text.trim()) return stepsWhileTyping(state, position, position);
   const start = line.from + line.text.match(/^[\s-]*/)[0].length;
-  const at = Math.max(start, Math.min(position, line.from + line.text.trimEnd().length - 1));
+  const before = state.sliceDoc(line.from, position).replace(/[\s,}\]]*$/, "");
+  const at = Math.max(start, line.from + before.length - 1);
   return stepsTo(parser.parse(text).resolveInner(at, 1), text);
 }
 

@@ -22,6 +22,7 @@ export function Diff({ label, before, after, language, onChange }) {
     cm.EditorView.lineWrapping,
   ], [before]);
   return html`<div class="diff">
-    <${Code} key=${before} label=${label} value=${after} language=${language} extensions=${extensions} onChange=${onChange} />
+    <${Code} key=${before} label=${label} value=${after} language=${language}
+      extensions=${extensions} onChange=${onChange} />
   </div>`;
 }

@@ -6,9 +6,18 @@ import { Code } from "../../lib/code.js";
 import { count, plural, sentence } from "../../lib/format.js";
 import { Badge, Button, DataTable, Failure, Notice, State, Table, Text } from "../../lib/ui.js";
 
-const RECORDS = "# What the trigger gets. Or text: with CSV, or file: with a path.\nrecords:\n  - {id: 1, amount: 9.50}\n";
-const SOURCE = "# What the source reads.\nsource:\n  - {id: 1, amount: 9.50}\n";
-const TASKS = "inputs: {}\n# Tasks that reach outside are skipped. To stand in for one:\n# tasks: {fetch: {outputs: {code: 200}}}\n";
+const RECORDS = `# Or text: with CSV, or file: with a path.
+records:
+  - {id: 1, amount: 9.50}
+`;
+const SOURCE = `# What the source reads.
+source:
+  - {id: 1, amount: 9.50}
+`;
+const TASKS = `inputs: {}
+# Tasks that reach outside are skipped, or:
+# tasks: {fetch: {outputs: {code: 200}}}
+`;
 
 function example(graph) {
   if (graph?.kind === "tasks") return TASKS;
@@ -32,7 +41,8 @@ export function useDryRun({ file, source, graph, sample }) {
     const { signal } = (abort.current = new AbortController());
     setResult((last) => ({ ...last, busy: true }));
     try {
-      setResult({ source, given, outcome: await api.post("/flow-files/dry-run", { file, source, given }, { signal }) });
+      const outcome = await api.post("/flow-files/dry-run", { file, source, given }, { signal });
+      setResult({ source, given, outcome });
     } catch (error) {
       if (!signal.aborted) setResult({ error });
     }
@@ -58,7 +68,8 @@ const LETTER_COLUMNS = [
   { title: "Stage", class: "shrink", cell: (letter) => letter.stage },
   {
     title: "Reason",
-    cell: ({ field, reason, raw }) => html`<div class="lines">${field && html`<code>${field}</code> `}${reason}</div>
+    cell: ({ field, reason, raw }) => html`
+      <div class="lines">${field && html`<code>${field}</code> `}${reason}</div>
       <div class="mono muted lines">${raw.slice(0, 300)}</div>`,
   },
 ];
@@ -68,7 +79,8 @@ const TASK_COLUMNS = [
   { title: "State", class: "shrink", cell: ({ state }) => html`<${State} state=${state} />` },
   {
     title: "Outputs",
-    cell: ({ outputs, error }) => html`<div class="bad toned lines">${error}</div><div class="mono lines">${outputs}</div>`,
+    cell: ({ outputs, error }) => html`<div class="bad toned lines">${error}</div>
+      <div class="mono lines">${outputs}</div>`,
   },
 ];
 
@@ -80,7 +92,8 @@ function Outcome({ outcome: { error, state, outputs, sinks, deadLetters, tasks, 
       <${Table} label="Outputs of tasks" columns=${TASK_COLUMNS} rows=${tasks} />
     <//>`}
     ${sinks.map((sink) => html`<${Sink} sink=${sink} />`)}
-    ${deadLetters.length > 0 && html`<${Section} title="Dead letters" badge=${html`<${Badge} tone="bad">${deadLetters.length}<//>`}>
+    ${deadLetters.length > 0 && html`<${Section} title="Dead letters"
+      badge=${html`<${Badge} tone="bad">${deadLetters.length}<//>`}>
       <${Table} label="Reasons" columns=${LETTER_COLUMNS} rows=${deadLetters} />
     <//>`}
     ${outputs && html`<${Section} title="Outputs"><${Text} value=${outputs} /><//>`}
@@ -90,10 +103,12 @@ function Outcome({ outcome: { error, state, outputs, sinks, deadLetters, tasks, 
 
 export function DryRunTab({ dryRun: { given, setGiven, run, busy, error, outcome, isStale } }) {
   return html`<div class="side-page stack">
-    <div class="samples"><${Code} label="Samples" value=${given} language="yaml" onChange=${setGiven} keys=${{ "Mod-Enter": run }} /></div>
+    <div class="samples">
+      <${Code} label="Samples" value=${given} language="yaml" onChange=${setGiven} keys=${{ "Mod-Enter": run }} />
+    </div>
     <div class="row">
       <${Button} changes icon="FlaskConical" busy=${busy} onClick=${run}>Try it<//>
-      <small class="grow muted">It runs the text as it is here, reaches no server, and stores nothing.</small>
+      <small class="grow muted">It reaches no server, and stores nothing.</small>
       ${outcome && isStale && html`<${Badge} tone="warn">Edited since<//>`}
     </div>
     <${Failure} error=${error} />

@@ -8,6 +8,7 @@ import { Badge, Button, Empty, Field, Loaded, Pager, Table } from "../../lib/ui.
 import { Diff } from "./diff.js";
 
 const CONTENT = "/flow-files/content";
+const GONE = "The file has been deleted or renamed since you opened it.";
 const MARK = "\ufeff";
 
 export const languageOf = (file) => ({ py: "python", json: "json" })[file.split(".").at(-1)] ?? "yaml";
@@ -34,7 +35,9 @@ async function outcomeOf(Component, props, act) {
 
 function NameDialog({ file, hint, onSubmit, children, ...props }) {
   return html`<${Dialog} ...${props} onSubmit=${(form) => onSubmit(form.get("file").trim())}>
-    <${Field} label="File" hint=${hint}><input name="file" class="mono" defaultValue=${file} required autofocus /><//>
+    <${Field} label="File" hint=${hint}>
+      <input name="file" class="mono" defaultValue=${file} required autofocus />
+    <//>
     ${children}
   <//>`;
 }
@@ -78,15 +81,18 @@ export async function saveOver(stored, text) {
     const theirs = await readFile(stored.file).catch((failure) => {
       if (failure.status !== 404) throw failure;
     });
-    if (!theirs) return saveNew(stored.file, text, { note: "The file has been deleted or renamed since you opened it." });
+    if (!theirs) return saveNew(stored.file, text, { note: GONE });
     if (theirs.version === stored.version) throw error;
     return outcomeOf(ConflictDialog, { theirs, text }, (merged) => write(theirs, merged));
   }
 }
 
 export function renameFile({ file, version }) {
-  const props = { title: "Rename the file", submit: "Rename", file, hint: "The flow keeps its id, runs and positions." };
-  return outcomeOf(NameDialog, props, (to) => api.post("/flow-files/rename", { file, to, version }).then(() => to));
+  const hint = "The flow keeps its id, runs and positions.";
+  return outcomeOf(NameDialog, { title: "Rename the file", submit: "Rename", file, hint }, async (to) => {
+    await api.post("/flow-files/rename", { file, to, version });
+    return to;
+  });
 }
 
 export async function deleteFile({ file, version }) {
@@ -102,14 +108,13 @@ export async function deleteFile({ file, version }) {
 export function OpenDialog({ onClose }) {
   const [q, setQ] = useState("");
   const pages = usePages("/flow-files", { q, limit: 50 });
-  const columns = [
-    { title: "File", cell: ({ file }) => html`<a href=${withQuery("/editor", { file })} onClick=${onClose}>${file}</a>` },
-    { title: "Flow", cell: ({ flow }) => flow },
-    { title: "", class: "shrink", cell: ({ error }) => error && html`<${Badge} tone="bad" title=${error}>Invalid<//>` },
-  ];
+  const link = ({ file }) => html`<a href=${withQuery("/editor", { file })} onClick=${onClose}>${file}</a>`;
+  const flow = (row) => (row.error ? html`<${Badge} tone="bad" title=${row.error}>Invalid<//>` : row.flow);
+  const columns = [{ title: "File", cell: link }, { title: "Flow", cell: flow }];
   const actions = html`<a class="button" href="/editor" onClick=${onClose}>New flow</a>`;
   return html`<${Dialog} title="Open a file" actions=${actions} onClose=${onClose}>
-    <input type="search" aria-label="Find a file" placeholder="Find a file" onInput=${(event) => setQ(event.target.value)} />
+    <input type="search" aria-label="Find a file" placeholder="Find a file"
+      onInput=${(event) => setQ(event.target.value)} />
     <${Loaded} result=${pages}>${({ results }) => results.length
       ? html`<${Table} label="Files" columns=${columns} rows=${results} /><${Pager} pages=${pages} />`
       : html`<${Empty} icon="File" title=${q ? "No file has that in its name" : "There are no files yet"} />`}<//>

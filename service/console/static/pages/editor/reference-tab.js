@@ -16,14 +16,19 @@ function Key({ entry: { key, value, default: preset, meaning }, isCurrent }) {
     <dt>
       <strong class="mono">${key}</strong>
       ${preset === "required" && html`<${Badge} tone="busy">required<//>`}
-      <small class="muted">${marked(value)}${preset && preset !== "required" && html` · default ${marked(preset)}`}</small>
+      <small class="muted">
+        ${marked(value)}${preset && preset !== "required" && html` · default ${marked(preset)}`}
+      </small>
     </dt>
     <dd>${marked(meaning)}</dd>
   </div>`;
 }
 
-const Keys = ({ keys, current }) =>
-  html`<dl class="keys">${keys.map((each) => html`<${Key} key=${each.key} entry=${each} isCurrent=${each.key === current} />`)}</dl>`;
+function Keys({ keys, current }) {
+  return html`<dl class="keys">
+    ${keys.map((each) => html`<${Key} key=${each.key} entry=${each} isCurrent=${each.key === current} />`)}
+  </dl>`;
+}
 
 function Plugin({ plugin: { title, type, kind, summary, notes, keys, parts }, current }) {
   const common = keys.filter((each) => each.common);
@@ -34,7 +39,10 @@ function Plugin({ plugin: { title, type, kind, summary, notes, keys, parts }, cu
       <p class="muted">${marked([summary, ...notes].join(" "))}</p>
     </div>
     <${Keys} keys=${own.toSorted((a, b) => isRequired(b) - isRequired(a))} current=${current} />
-    ${common.length > 0 && html`<details><summary>Keys that other plugins have too</summary><${Keys} keys=${common} /></details>`}
+    ${common.length > 0 && html`<details>
+      <summary>Keys that other plugins have too</summary>
+      <${Keys} keys=${common} />
+    </details>`}
     ${parts.map((part) => html`<details key=${part.title}>
       <summary>${part.title}</summary>
       <p class="muted">${marked(part.summary)}</p>
@@ -50,7 +58,7 @@ export function ReferenceTab({ plugin }) {
   const result = useGet(url`/plugins/${title}`);
   return html`<div class="side-page stack" tabindex="0">
     <label class="row">
-      <small class="grow muted">This follows the cursor. Or look up</small>
+      <small class="grow muted">It follows the cursor.</small>
       <select aria-label="Plugin" value=${title} onChange=${(event) => choose(event.target.value)}>
         <option>Flow</option>
         ${[...Map.groupBy(all, (each) => each.kind)].map(([kind, plugins]) => html`<optgroup label="${kind}s">
@@ -58,6 +66,7 @@ export function ReferenceTab({ plugin }) {
         </optgroup>`)}
       </select>
     </label>
-    <${Loaded} result=${result}>${(found) => html`<${Plugin} plugin=${found} current=${chosen ? null : plugin.key} />`}<//>
+    <${Loaded} result=${result}>${(found) =>
+      html`<${Plugin} plugin=${found} current=${chosen ? null : plugin.key} />`}<//>
   </div>`;
 }

@@ -53,8 +53,11 @@ export function showProblems(view, problems) {
 
 function Cure({ problem: { connection, secret }, review, onCured }) {
   const kind = review.connections.find(({ name }) => name === connection)?.kind;
-  const cure = async () => (await (secret ? setSecret(secret) : addConnection({ name: connection, kind }))) && onCured();
-  return (connection || secret) && html`<${Button} small changes icon=${secret ? "KeyRound" : "Plus"} onClick=${cure}>
+  async function cure() {
+    if (await (secret ? setSecret(secret) : addConnection({ name: connection, kind }))) onCured();
+  }
+  if (!connection && !secret) return null;
+  return html`<${Button} small changes icon=${secret ? "KeyRound" : "Plus"} onClick=${cure}>
     ${secret ? "Set secret" : "Add connection"}
   <//>`;
 }

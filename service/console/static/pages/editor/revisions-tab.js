@@ -15,7 +15,8 @@ function Comparison({ flow, number, text, onRestore }) {
         <h3 class="grow">From revision ${number} to the text in the editor</h3>
         <${Button} small changes icon="RotateCcw" onClick=${() => onRestore(earlier, number)}>Restore<//>
       </div>
-      <${Diff} label="Changes since revision ${number}" before=${earlier} after=${text} language=${languageOf(file)} />`;
+      <${Diff} label="Changes since revision ${number}" before=${earlier} after=${text}
+        language=${languageOf(file)} />`;
   }}<//>`;
 }
 
@@ -24,7 +25,9 @@ export function RevisionsTab({ flow, text, onRestore }) {
   const [chosen, choose] = useState(null);
   const results = pages.data?.results;
   if (!flow || results?.length === 0) {
-    return html`<${Empty} icon="History" title="No revisions yet">Each valid text that is saved, here or on disk, is kept.<//>`;
+    return html`<${Empty} icon="History" title="No revisions yet">
+      Each valid text that is saved, here or on disk, is kept.
+    <//>`;
   }
   const shown = chosen ?? (results?.[1] ?? results?.[0])?.number;
   const columns = [
@@ -40,7 +43,8 @@ export function RevisionsTab({ flow, text, onRestore }) {
   ];
   return html`<div class="side-page stack"><${Loaded} result=${pages}>${() => html`
     <div class="card revisions">
-      <${Table} label="Revisions" columns=${columns} rows=${results} rowClass=${(row) => (row.number === shown ? "chosen" : "")} />
+      <${Table} label="Revisions" columns=${columns} rows=${results}
+        rowClass=${(row) => (row.number === shown ? "chosen" : "")} />
       <${Pager} pages=${pages} />
     </div>
     <${Comparison} flow=${flow} number=${shown} text=${text} onRestore=${onRestore} />`}<//>

@@ -14,7 +14,9 @@ export function Side({ tab, onTab, stored, text, checked, dryRun, cursor, known,
   const { review, described } = checked;
   // A token that can only read may not have a text checked, but sees the flow as it runs.
   const running = useGet(about.readOnly && stored.flow && url`/graphs/${stored.flow}`).data;
-  const { connections = [], secrets = [] } = (review?.connections.length || review?.secrets.length ? review : described) ?? {};
+  // A text that cannot be parsed for the moment names nothing.
+  const namesAny = review?.valid || review?.connections.length || review?.secrets.length;
+  const { connections = [], secrets = [] } = (namesAny ? review : described) ?? {};
   const missing = [...connections, ...secrets].filter((each) => !each.present).length;
   const tabs = {
     graph: "Graph",
@@ -26,12 +28,15 @@ export function Side({ tab, onTab, stored, text, checked, dryRun, cursor, known,
     revisions: "Revisions",
   };
   const panels = {
-    graph: html`<${GraphTab} described=${running ? { graph: running } : described} problems=${review?.problems ?? []}
+    graph: html`<${GraphTab} described=${running ? { graph: running } : described}
+      problems=${review?.problems ?? []}
       isStale=${!running && review !== described} line=${cursor.line} goTo=${goTo} />`,
     reference: html`<${ReferenceTab} plugin=${cursor.plugin} />`,
     dryRun: html`<${DryRunTab} dryRun=${dryRun} />`,
-    connections: html`<${ConnectionsTab} connections=${connections} secrets=${secrets} known=${known} onChange=${onConnections} />`,
-    revisions: html`<${RevisionsTab} key=${stored.version} flow=${stored.flow ?? (stored.version && described?.flow)}
+    connections: html`<${ConnectionsTab} connections=${connections} secrets=${secrets} known=${known}
+      onChange=${onConnections} />`,
+    revisions: html`<${RevisionsTab} key=${stored.version}
+      flow=${stored.flow ?? (stored.version && described?.flow)}
       text=${text} onRestore=${onRestore} />`,
   };
   return html`<section class="card editor-side">

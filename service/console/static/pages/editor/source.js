@@ -44,7 +44,8 @@ export function Source({ text, language, onChange, checked, schema, connections,
   useEffect(() => {
     if (checked.isCurrent) showProblems(viewRef.current, checked.review?.problems ?? []);
   }, [checked.review, checked.isCurrent]);
-  const keys = about.readOnly ? "" : `${language === "python" ? "" : "Ctrl-Space completes · "}Esc, then Tab leaves`;
+  const completes = language === "python" ? "" : "Ctrl-Space completes · ";
+  const keys = about.readOnly ? "" : `${completes}Esc, then Tab leaves`;
   return html`<section class="card editor-source">
     <${Code} label="Text of the flow" value=${text} language=${language} extensions=${extensions} viewRef=${viewRef}
       onChange=${about.readOnly ? undefined : onChange} keys=${{ "Mod-Enter": onTry }} />

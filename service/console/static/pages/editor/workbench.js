@@ -21,7 +21,8 @@ function useSaveKey(save) {
     function listen(event) {
       if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
-      if (!about.readOnly && !document.querySelector("dialog[open]")) save().catch((error) => toast(error.message, "bad"));
+      if (about.readOnly || document.querySelector("dialog[open]")) return;
+      save().catch((error) => toast(error.message, "bad"));
     }
     addEventListener("keydown", listen);
     return () => removeEventListener("keydown", listen);
@@ -35,7 +36,8 @@ function Onward({ flow, graph, isNext }) {
   const kind = isNext ? "primary" : "";
   return html`<${Button} icon=${isPipeline ? "Activity" : "Eye"} kind=${runs ? "" : kind}
       href=${isPipeline ? url`/pipelines/${flow}` : url`/flows/${flow}`}>Watch<//>
-    ${runs && html`<${Button} changes icon="Play" kind=${kind} disabled=${!isNext} onClick=${() => runFlow(flow)}>Run<//>`}`;
+    ${runs && html`<${Button} changes icon="Play" kind=${kind} disabled=${!isNext}
+      onClick=${() => runFlow(flow)}>Run<//>`}`;
 }
 
 /** `start` is a file as it was read, or a text that has no version yet. */
@@ -93,19 +95,24 @@ export function Workbench({ start, dirtyRef, onNamed }) {
   }
 
   const needsSaving = isDirty || isNew;
-  const actions = html`<${Button} kind="quiet" icon="Folder" label="Open a file" onClick=${() => open(OpenDialog)} />
+  const actions = html`
+    <${Button} kind="quiet" icon="Folder" label="Open a file" onClick=${() => open(OpenDialog)} />
     ${!isNew && html`<${Button} kind="quiet" changes icon="Pencil" label="Rename the file" onClick=${rename} />
       <${Button} kind="quiet" changes icon="Trash2" label="Delete the file" onClick=${remove} />`}
     <${Button} changes icon="Save" kind=${needsSaving ? "primary" : ""} busy=${saving} aria-keyshortcuts="Control+S"
       onClick=${save}>Save<//>
     ${stored.flow && graph && html`<${Onward} flow=${stored.flow} graph=${graph} isNext=${!needsSaving} />`}`;
   const connections = known.data?.results ?? [];
-  return html`<${Page} fill title=${isNew ? start.title : stored.file} trail=${[["Flows", "/flows"]]} actions=${actions}
+  return html`<${Page} fill title=${isNew ? start.title : stored.file} trail=${[["Flows", "/flows"]]}
+    actions=${actions}
     badge=${needsSaving && html`<${Badge} tone="warn">Not saved<//>`} subtitle=${isNew && start.subtitle}>
     ${stored.error && (about.readOnly || stored.flow) && html`<${Notice} tone="warn"
-      title=${stored.flow ? "The service runs an earlier version of this file" : "This file is invalid"}>${stored.error}<//>`}
+      title=${stored.flow ? "The service runs an earlier version of this file" : "This file is invalid"}>
+      ${stored.error}
+    <//>`}
     <div class="editor">
-      <${Source} text=${text} language=${languageOf(stored.file)} onChange=${setText} checked=${checked} schema=${schema}
+      <${Source} text=${text} language=${languageOf(stored.file)} onChange=${setText}
+        checked=${checked} schema=${schema}
         connections=${connections} viewRef=${view} onCursor=${setCursor} onTry=${tryIt} />
       <${Side} tab=${tab} onTab=${setTab} stored=${stored} text=${text} checked=${checked} dryRun=${dryRun}
         cursor=${cursor} known=${connections} goTo=${(line) => goToLine(view.current, line)} onRestore=${restore}
