@@ -66,6 +66,8 @@ async def start(
     store_files: StoreFiles = with_files,
 ) -> str:
     """Queue a run that a person asks for, and give its id."""
+    if graph.flow.disabled:
+        raise Invalid(f"the flow '{graph.flow.name}' is disabled")
     if not graph.revision:
         await executor.register(graph)
     if problems := await in_thread(subflow_problems, graph, executor.flows.current):

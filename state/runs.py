@@ -229,13 +229,11 @@ def task_runs_of(
             return
 
 
-def logs(
-    database: Connection, run: Run, after: int = 0, levels: Iterable[str] = (), limit: int = -1
-) -> list[LogLine]:
+def logs(database: Connection, run: Run, levels: Iterable[str] = ()) -> list[LogLine]:
     rows = database.execute(
-        f"SELECT {', '.join(LogLine._fields)} FROM logs WHERE run = ?1 AND change > ?2 AND "
-        "(?3 = '[]' OR level IN (SELECT value FROM json_each(?3))) ORDER BY change LIMIT ?4",
-        (run.number, after, to_json([*levels]).decode(), limit),
+        f"SELECT {', '.join(LogLine._fields)} FROM logs WHERE run = ?1 AND "
+        "(?2 = '[]' OR level IN (SELECT value FROM json_each(?2))) ORDER BY change",
+        (run.number, to_json([*levels]).decode()),
     )
     return [*map(LogLine._make, rows)]
 

@@ -179,6 +179,8 @@ def test_a_script_for_kestra_starts_reads_and_searches_runs(project):
     assert api("POST", "/flows/child/executions", wait="true")["taskRunList"][0]["outputs"] == {
         "value": "fast"
     }
+    api("PUT", "/namespaces/-/kv/deep", '{"a":' * 800 + "1" + "}" * 800)
+    assert api("GET", "/namespaces/-/kv/deep")["type"] == "JSON"
     refuses(api, 422, "not JSON", "PUT", "/namespaces/-/kv/mode", '{"a": ')
     assert [api("DELETE", "/namespaces/-/kv/mode") for _ in range(2)] == [True, False]
     refuses(api, 404, "has no key", "GET", "/namespaces/-/kv/mode")
@@ -251,22 +253,25 @@ def test_a_replay_takes_over_what_had_passed_and_outlives_its_original(project):
         project.tasks(
             probe("a", say="file"),
             group("forEach", "e", probe("b"), probe("c"), values=["x", "y"]),
+            group("workingDirectory", "w", probe("f"), probe("g")),
             say("d", "{{ read(outputs.a.said) }} {{ inputs | toJson }}"),
             inputs=[{"id": "j", "type": "JSON"}, *inputs],
             **{"finally": [probe("tidy")]},
         )
 
     write()
+    last = ["f", "g", "tidy"]
     original = project.execute(j='"12"').run.id
-    assert replay("--from", "c[0]") == ["c[0]", "b[1]", "c[1]", "tidy"]
+    assert replay("--from", "c[0]") == ["c[0]", "b[1]", "c[1]", *last]
     assert project.runs()[-1].labels["system.replayOf"] == original
     assert execute(["executions", "delete", original, "-C", str(project.root)]) == 0
     write({"id": "more", "defaults": "new"})
     assert replay("--from", "d", "--latest") == ["tidy"]
     done = project.execution(project.runs()[-1].id)
     assert done.outputs["d"] == {"value": 'in a file {"j":"12","more":"new"}'}
-    assert replay("--from", "e") == ["b[0]", "c[0]", "b[1]", "c[1]", "tidy"]
-    assert replay() == ["a", "b[0]", "c[0]", "b[1]", "c[1]", "tidy"]
+    assert replay("--from", "g") == last
+    assert replay("--from", "e") == ["b[0]", "c[0]", "b[1]", "c[1]", *last]
+    assert replay() == ["a", "b[0]", "c[0]", "b[1]", "c[1]", *last]
 
 
 def test_a_preview_shows_rows_or_else_text_or_hex(tmp_path):

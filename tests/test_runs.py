@@ -115,7 +115,7 @@ def test_commands_show_a_run_and_restart_it(project, command):
         ("executions show other", "there is no run 'other'"),
         ("executions list --state FAILD", "did you mean 'FAILED'"),
         ("run flow --input a=1", "there is no input 'a'"),
-        ("run flow --label a=\udcff", "cannot be stored"),
+        ("run flow --label a=\udcff", "labels: expected a valid string"),
     ]:
         status, said = command(*words.split())
         assert (status, why in said) == (2, True), said

@@ -19,6 +19,8 @@ from ..masking.finding import SECRET_NAME
 T = TypeVar("T")
 Short = Annotated[str, Field(max_length=1000)]
 
+MAX_DEPTH = 200
+"""What is nested more deeply is left out of replies."""
 REPLY_BYTES = 32 << 20
 """Of task runs in one reply. Each may have 16 MiB of outputs."""
 
@@ -39,23 +41,25 @@ async def with_run(site: Site, id: str, work: Callable[[Connection, Run], T]) ->
     return await site.read(lambda database: work(database, find_run(database, id, given=False)))
 
 
-def masked(value: Any) -> Any:
+def masked(value: Any, input_id: str | None = None, depth: int = 0) -> Any:
     """What `secret()` gave is not stored. This hides a password that a flow spells out, too."""
+    if isinstance(value, str):
+        return MASK if input_id and SECRET_NAME.fullmatch(input_id) else redact(value)
+    if depth == MAX_DEPTH and isinstance(value, list | Mapping):
+        return "…"
     if isinstance(value, list | tuple):
-        return [*map(masked, value)]
+        return [masked(each, input_id, depth + 1) for each in value]
     if isinstance(value, Mapping):
         return {
-            redact(key): masked_inputs(item) if key == "onResume" else masked(item)
-            for key, item in value.items()
+            redact(key): masked(each, key if input_id or key == "onResume" else None, depth + 1)
+            for key, each in value.items()
         }
-    return redact(value) if isinstance(value, str) else value
+    return value
 
 
-def masked_inputs(value: Any, name: str = "") -> Any:
+def masked_inputs(inputs: Mapping[str, Any]) -> Any:
     """Also hides the text that a form takes as a password."""
-    if isinstance(value, Mapping):
-        return {redact(key): masked_inputs(item, key) for key, item in value.items()}
-    return MASK if isinstance(value, str) and SECRET_NAME.fullmatch(name) else masked(value)
+    return masked(inputs, "inputs")
 
 
 def maybe(seconds: float | None) -> datetime | None:

@@ -70,7 +70,9 @@ function Row({ record, depth, isGroup, isFolded, isChosen, scale, onFold }) {
         : html`<span class="fold" />`}
       <button type="button" class="row grow" aria-pressed=${isChosen} aria-label="${key}: ${nameOf(state)}, ${took}">
         <${StateIcon} state=${state} />
-        <span class="clip">${values.length ? task : key} <span class="muted">${values.join(" · ").slice(0, 200)}</span></span>
+        <span class="clip">
+          ${values.length ? task : key} <span class="muted">${values.join(" · ").slice(0, 200)}</span>
+        </span>
         ${attempts.length > 1 && html`<small class="muted" title="Attempts">×${attempts.length}</small>`}
       </button>
     </span>
@@ -89,7 +91,9 @@ function Gantt({ records, chosen }) {
   return html`<div class="gantt">
     <div class="gantt-row gantt-axis muted" aria-hidden="true">
       <span>From ${dateTime(scale.start)}</span>
-      <span class="gantt-track">${scale.ticks.map(({ left, text }) => html`<span style=${{ left }}>${text}</span>`)}</span>
+      <span class="gantt-track">
+        ${scale.ticks.map(({ left, text }) => html`<span style=${{ left }}>${text}</span>`)}
+      </span>
     </div>
     <ol aria-label="Task runs">
       ${nested(records, folded).map((row) => html`<${Row} key=${row.record.key} ...${row} scale=${scale}

@@ -83,7 +83,9 @@ export function RunGrid({ flow }) {
     <div class="grid-frame" ref=${frame}>
       <${Loaded} result=${pages}>${(grid) => grid.results.length
         ? html`<${Grid} ...${grid} />`
-        : html`<${Empty} icon="ListChecks" title="No runs yet">Each run will be a column here, with a row for each task.<//>`}
+        : html`<${Empty} icon="ListChecks" title="No runs yet">
+            Each run will be a column here, with a row for each task.
+          <//>`}
       <//>
     </div>
     ${data?.moreTasks > 0 && html`<p class="muted grid-note">And ${plural(data.moreTasks, "more task")}.</p>`}

@@ -42,7 +42,8 @@ function Filters({ query, flows }) {
       onChange=${(chosen) => setQuery({ span: chosen, since: null, until: null })} />
     ${span === "range" && html`${bound("since", "Since")}${bound("until", "Until")}`}
     <${LabelFilter} value=${query.label} />
-    ${query.parent && html`<${Button} icon="X" onClick=${() => set("parent")(null)}>Started by ${shortId(query.parent)}<//>`}
+    ${query.parent &&
+    html`<${Button} icon="X" onClick=${() => set("parent")(null)}>Started by ${shortId(query.parent)}<//>`}
     ${FILTERS.some((key) => query[key]) && html`<${Button} kind="quiet" href="/runs">Clear<//>`}
   </div>`;
 }
@@ -55,7 +56,8 @@ export function RunList({ query }) {
   const since = instant(query.since) ?? recently;
   const filter = { flow, state: state?.split(","), trigger, label, parent, since, until: instant(query.until) };
   const empty = FILTERS.some((key) => query[key])
-    ? html`<${Empty} icon="Funnel" title="No run matches" actions=${html`<${Button} href="/runs">Clear the filters<//>`} />`
+    ? html`<${Empty} icon="Funnel" title="No run matches"
+        actions=${html`<${Button} href="/runs">Clear the filters<//>`} />`
     : html`<${Empty} icon="ListChecks" title="No runs yet"
         actions=${html`<${Button} kind="primary" href="/flows">Choose a flow<//><${Button} href="/blueprints">Blueprints<//>`}>
         A flow of tasks has a run for each event, or when you start it. A pipeline shows its progress on its own page.

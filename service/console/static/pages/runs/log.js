@@ -67,7 +67,8 @@ export function Log({ run, query: { level, task, text } }) {
     await load();
   }
   function keeping(kept) {
-    const topOf = () => frame.current.querySelector(`[data-change="${kept?.change}"]`)?.getBoundingClientRect().top ?? 0;
+    const selector = `[data-change="${kept?.change}"]`;
+    const topOf = () => frame.current.querySelector(selector)?.getBoundingClientRect().top ?? 0;
     const before = topOf();
     return () => (frame.current.scrollTop += topOf() - before);
   }
@@ -76,7 +77,8 @@ export function Log({ run, query: { level, task, text } }) {
   }
 
   const tools = html`
-    <${Select} label="Level" all="All levels" options=${LEVELS} value=${level} onChange=${(value) => setQuery({ level: value })} />
+    <${Select} label="Level" all="All levels" options=${LEVELS} value=${level}
+      onChange=${(value) => setQuery({ level: value })} />
     <${Select} label="Task" all="All tasks" options=${asOptions(Object.keys(run.tasks))} value=${task}
       onChange=${(value) => setQuery({ task: value })} />
     <${TextFilter} value=${text} />
@@ -88,10 +90,11 @@ export function Log({ run, query: { level, task, text } }) {
   return html`<${Card} title="Log" actions=${tools} flush>
     <div class="log mono" ref=${frame} role="log" aria-label="Log" aria-live="off" tabindex="0" onScroll=${scrolled}>
       <${Loaded} result=${excerpt}>${() => html`
-        ${earlier && html`<${Button} small icon="ArrowUp" onClick=${() => browse(earlier, keeping(data.results[0]))}>Earlier lines<//>`}
+        ${earlier && html`<${Button} small icon="ArrowUp"
+          onClick=${() => browse(earlier, keeping(data.results[0]))}>Earlier lines<//>`}
         ${lines.length ? lines : html`<${Empty} icon="ScrollText" title="${none}${earlier ? " in this part" : ""}" />`}
-        ${later && !follows &&
-        html`<${Button} small icon="ArrowDown" onClick=${() => browse(later, keeping(data.results.at(-1)))}>Later lines<//>`}`}
+        ${later && !follows && html`<${Button} small icon="ArrowDown"
+          onClick=${() => browse(later, keeping(data.results.at(-1)))}>Later lines<//>`}`}
       <//>
     </div>
   <//>`;

@@ -24,11 +24,13 @@ function Cause({ run }) {
   const lines = log.data?.results.map((each) => each.message).filter((each) => each !== why) ?? [];
   const [, subflow] = why?.match(/^the run ([0-9a-f]+) of /) ?? [];
   const title = key ? `The task ${key} failed` : (OUTCOMES[run.state] ?? "A task has failed");
-  const actions = key && html`<${Button} small icon="ScrollText" href=${runAddress(run.id, { tab: "log", task: key })}>Its log<//>`;
+  const itsLog = runAddress(run.id, { tab: "log", task: key });
+  const actions = key && html`<${Button} small icon="ScrollText" href=${itsLog}>Its log<//>`;
   return html`<${Notice} tone=${run.ended ? toneOf(run.state) : "bad"} title=${title} actions=${actions}>
     <div class="cause">${why}</div>
     ${subflow && html`<div>Open the subflow: <${RunLink} id=${subflow} /></div>`}
-    ${lines.length > 0 && html`<pre class="text last-lines" tabindex="0" aria-label="Its last lines">${lines.join("\n")}</pre>`}
+    ${lines.length > 0 &&
+    html`<pre class="text last-lines" tabindex="0" aria-label="Its last lines">${lines.join("\n")}</pre>`}
   <//>`;
 }
 

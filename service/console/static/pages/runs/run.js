@@ -76,7 +76,9 @@ export function RunPage({ id, query }) {
   const View = TABS[tab][1];
   return html`<${Page} title="Run ${shortId(id)}" badge=${html`<${State} state=${run.state} />`}
     trail=${[["Runs", "/runs"], [run.flow, withQuery("/runs", { flow: run.flow })]]}
-    subtitle=${html`<span class="row"><span class="mono">${id}</span><${CopyButton} text=${id} label="Copy the id" /></span>`}
+    subtitle=${html`<span class="row">
+      <span class="mono">${id}</span><${CopyButton} text=${id} label="Copy the id" />
+    </span>`}
     actions=${html`<${Actions} run=${run} reload=${reload} />`}>
     <${Failure} error=${error} />
     <${Notices} run=${run} reload=${reload} />

@@ -70,7 +70,10 @@ function TaskOutputs({ run, only }) {
     const found = results.filter((each) => hasAny(each.outputs));
     return html`<div class="task-outputs">
       ${found.map(({ key, values, outputs }) => html`<section key=${key}>
-        <h3 class="clip"><a href=${runAddress(run.id, { task: key })}>${key}</a> <span class="muted">${values.at(-1)?.slice(0, 200)}</span></h3>
+        <h3 class="clip">
+          <a href=${runAddress(run.id, { task: key })}>${key}</a>
+          <span class="muted"> ${values.at(-1)?.slice(0, 200)}</span>
+        </h3>
         <div><${Values} run=${run} values=${outputs} /></div>
       </section>`)}
       ${found.length === 0 && none}
@@ -83,6 +86,7 @@ function TaskOutputs({ run, only }) {
 
 export function Outputs({ run, query }) {
   const { data } = useGet(run.ended && url`/runs/${run.id}`);
-  return html`${hasAny(data?.outputs) && html`<${ValuesCard} run=${run} title="Outputs of the flow" values=${data.outputs} />`}
+  return html`${hasAny(data?.outputs) &&
+    html`<${ValuesCard} run=${run} title="Outputs of the flow" values=${data.outputs} />`}
     <${TaskOutputs} run=${run} only=${query.only} />`;
 }
