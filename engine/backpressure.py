@@ -46,6 +46,5 @@ def _are_records_waiting(plan: Plan, status: Status) -> bool:
     traffic = status.traffic
     readers = [*traffic.triggers.values()]
     readers += [traffic.stages[plan.source_name]] if plan.source_name else []
-    return any(traffic.pace(each).held >= HELD_SHARE for each in readers) or any(
-        each.waiting >= WAITING_SECONDS for each in traffic.queues.values()
-    )
+    is_held = any(traffic.pace(each).held >= HELD_SHARE for each in readers)
+    return is_held or traffic.longest_wait >= WAITING_SECONDS

@@ -22,6 +22,8 @@ class Channel(Generic[T]):
         self.bytes = 0
         self.in_use = Stopwatch()
         """It runs while there are bytes, which is while the consumer has work."""
+        self.longest_wait = 0.0
+        """Of any item that has been taken. Whoever reads it sets it back."""
         self._items: deque[tuple[T, int, float]] = deque()
         self._changed = asyncio.Event()
 
@@ -42,6 +44,7 @@ class Channel(Generic[T]):
     async def take(self, max_bytes: int = 0) -> tuple[list[T], int]:
         """Wait for an item, and take along those behind it that fit. Also gives their size."""
         await self.filled()
+        self.longest_wait = max(self.longest_wait, self.waiting)
         items: list[T] = []
         taken = 0
         while self._items and (not items or taken + self._items[0][1] <= max_bytes):

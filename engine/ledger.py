@@ -118,6 +118,7 @@ class Ledger:
         transaction.tally.add(_tally(batch, written.skipped))
         transaction.rows += count - len(of_rows) - written.skipped
         transaction.bad_rows += len(batch.letters)
+        self._status.traffic.stages[self._sink].dead += len(written.faults)
         if count > len(of_rows) + written.skipped:
             transaction.last = Accepted(batch.rows, of_rows)
 

@@ -47,12 +47,18 @@ class Traffic:
         self.latest: dict[str, Latest] = {}
         self.history: deque[Sample] = deque(maxlen=HISTORY_SAMPLES)
         """A sample for each second, the oldest first."""
+        self._waits: deque[float] = deque(maxlen=WINDOW_SAMPLES)
         self._window: deque[tuple[float, dict[Meter, Reading]]] = deque(maxlen=WINDOW_SAMPLES + 1)
 
     @property
     def rate(self) -> float:
         """Records committed in a second, over the last five."""
         return max((self.pace(each).taken for each in self.commits.values()), default=0.0)
+
+    @property
+    def longest_wait(self) -> float:
+        """Of any batch in any queue, in the last five seconds."""
+        return max(self._waits, default=0.0)
 
     def recent_rates(self, points: int = 30) -> list[float]:
         """For a sparkline: the last minutes, as means of five seconds each, the oldest first."""
@@ -82,5 +88,9 @@ class Traffic:
         self._window.append((time.monotonic(), {each: each.read() for each in meters}))
         most = max((self.pace(each, 1) for each in self.commits.values()), default=Reading())
         self.history.append(Sample(time.time(), most.taken, most.dead, lag))
+        queues = self.queues.values()
+        self._waits.append(max((max(q.waiting, q.longest_wait) for q in queues), default=0.0))
+        for queue in queues:
+            queue.longest_wait = 0
         for each in self.latest.values():
             each.settle()

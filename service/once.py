@@ -6,15 +6,17 @@ import sys
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from typing import Any
 
-from ..config.errors import Halt
+from ..config.errors import Halt, Invalid
 from ..config.inputs import default_inputs, resolve_inputs
 from ..engine.contracts import Context, Trigger
 from ..engine.plan import Plan
 from ..engine.reporting import Reporter
 from ..engine.runner import Runner
 from ..engine.status import Status, Tally
+from ..state import paused
 from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
 from ..triggers.manual import ManualTrigger
@@ -66,6 +68,9 @@ def take_lock(store: Store, flow: str) -> None:
 async def run_flow(project: Project, plan: Plan, given: Mapping[str, str], patience: float) -> int:
     inputs = resolve_inputs(plan.flow.inputs, given, {})
     async with context_for(project, plan, inputs) as context:
+        name = plan.flow.name
+        if await context.store.read(partial(paused.since, flow=name)):
+            raise Invalid(f"the flow '{name}' is paused; go on with: headrace flows unpause {name}")
         require_lock(context)
         triggers = {each.name: each for each in plan.triggers} or BY_HAND
         return await run_triggers(project, plan, context, triggers, patience)

@@ -61,9 +61,12 @@ class Replay:
     """Where it was not by a flow that runs all the time."""
     problem: str | None = None
     """Why some are still queued."""
+    newest: int = 0
+    """The last letter's id beforehand. One that fails again gets a later one."""
 
     async def run(self, name: str, selection: Selection) -> None:
         loaded, tasks = await find_with_tasks(self.site, name)
+        self.newest = await self.site.read(letters.newest_id)
         selection = selection._replace(flow=min(tasks) if ":" in name else loaded.flow.name)
         if isinstance(loaded, Plan):
             await self._replay(loaded, selection)

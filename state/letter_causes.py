@@ -86,17 +86,17 @@ def regroup(database: Connection) -> None:
     uncount(database, ((each[2],) for each in strays))
 
 
-def totals(database: Connection, flow: str | None) -> dict[str, int]:
+def totals(database: Connection, flow: str | None, cause: int | None = None) -> dict[str, int]:
     """By the name that they are kept under."""
-    scope = "1" if flow is None else OF_FLOW
+    scope = ("1" if flow is None else OF_FLOW) + ("" if cause is None else " AND id = :cause")
     query = f"SELECT flow, sum(count) FROM letter_causes WHERE {scope} GROUP BY flow"
-    return dict(database.execute(query, {"flow": flow}))
+    return dict(database.execute(query, {"flow": flow, "cause": cause}))
 
 
 def commonest(database: Connection, name: str, limit: int) -> list[Cause]:
     rows = database.execute(
         "SELECT its.*, own.reason, own.created FROM letter_causes AS its JOIN letters AS own "
-        "ON own.id = (SELECT max(id) FROM letters WHERE cause = its.id) "
+        "ON own.id = (SELECT id FROM letters WHERE cause = its.id ORDER BY id DESC LIMIT 1) "
         "WHERE its.flow = ? ORDER BY count DESC, its.id LIMIT ?",
         (name, limit),
     )

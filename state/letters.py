@@ -201,19 +201,22 @@ def _select(
         "id IN (SELECT value FROM json_each(:ids))": ids,
         "cause = :cause": cause is not None,
         "stream IN (SELECT value FROM json_each(:streams))": streams,
-        "+flow = :flow" if ids or cause is not None else "flow = :flow": flow is not None,
+        "flow = :flow": flow is not None,
     }
+    index = "NOT INDEXED"  # which still allows the table's own, by id
+    if not ids and (flow is not None or cause is not None):
+        index = f"INDEXED BY letters_of_{'flow' if cause is None else 'cause'}"
     content = "raw, replay" if raw_bytes is None else f"substr(raw, 1, {raw_bytes}), NULL"
     query = (
         "SELECT id, flow, created, "
         "(SELECT json_group_array(sink) FROM missed WHERE letter = letters.id), "
         "NOT EXISTS (SELECT 1 FROM missed WHERE letter = letters.id AND NOT passed), "
         f"length(raw), stream, position, ordinal, stage, place, field, reason, {content} "
-        f"FROM letters WHERE {' AND '.join(each for each in conditions if conditions[each])} "
+        f"FROM letters {index} WHERE {' AND '.join(filter(conditions.get, conditions))} "
         f"ORDER BY id {'DESC' if newest_first else ''}"
     )
     values = selection._asdict() | {"ids": json.dumps(ids), "streams": json.dumps(streams)}
-    names = [None] if flow is None else letter_causes.totals(database, flow)
+    names = [None] if flow is None else letter_causes.totals(database, flow, cause)
     cursors = [database.execute(query, values | {"flow": name}) for name in names]
     for id, name, created, sinks, passed, size, *rest in heapq.merge(
         *cursors, reverse=newest_first

@@ -405,7 +405,8 @@ def _outcome(replay: Replay, database: Connection) -> ReplayOutcome:
     count, failures = 0, []
     for flow, streams in replay.streams.items():
         if again := letters.count_in_streams(database, flow, streams):
-            count, selection = count + again, Selection(flow, streams=[*streams])
+            count += again
+            selection = Selection(flow, streams=[*streams], after=replay.newest)
             failures += letters.search(database, selection, LISTED_FAILURES, False, PREVIEW_BYTES)[
                 0
             ]

@@ -78,7 +78,7 @@ class PipelineStep(Reply):
     records_out: int
     """For a sink, the rows that it committed."""
     dead: int
-    """For a sink, all the records that it missed, wherever they failed."""
+    """Those that it refused."""
     rate_in: float
     rate_out: float
     busy: float
@@ -231,7 +231,7 @@ def _steps(plan: Plan, status: Status) -> list[PipelineStep]:
             kind=kind,
             records_in=meter.taken,
             records_out=meter.given,
-            dead=traffic.commits[name].dead if kind == "sink" else meter.dead,
+            dead=meter.dead,
             rate_in=round(pace.taken, 2),
             rate_out=round(pace.given, 2),
             busy=round(min(pace.busy, 1), 3),
@@ -254,7 +254,7 @@ def _in_words(found: Backpressure, plan: Plan, traffic: Traffic) -> PipelineBack
     kind, busy = _kind(meter, plan, traffic), f"{min(traffic.pace(meter).busy, 1):.0%} of the time"
     subject = "decoding" if kind == DECODE else f"the {kind} '{meter.step}'"
     if cause == "failing":
-        message = f"{subject} is failing, so nothing passes; the input waits, and none is lost"
+        message = f"{subject} is failing, so nothing passes, and the input waits"
     elif kind == "source":
         message = f"{subject} sets the pace: it is being read {busy}"
     else:

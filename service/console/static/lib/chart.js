@@ -36,6 +36,7 @@ function options(frame, { series, span }, onPoint) {
       {
         ...axis,
         size: 48,
+        space: 22,
         incrs: WHOLE_STEPS,
         grid: { stroke: themed("line"), width: 1 },
         values: (_, values) => values.map(short),

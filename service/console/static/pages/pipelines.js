@@ -6,7 +6,7 @@ import { Chart } from "../lib/chart.js";
 import { count, short } from "../lib/format.js";
 import { useGet } from "../lib/hooks.js";
 import { navigate, setQuery } from "../lib/router.js";
-import { Badge, Button, Card, Empty, Failure, Loaded, Page, Stat, Tabs, styles } from "../lib/ui.js";
+import { Badge, Button, Card, Empty, Failure, Loaded, Page, Tabs, styles } from "../lib/ui.js";
 import { Causes } from "./dead-letters/causes.js";
 import { FlowActions } from "./flows/actions.js";
 import { FlowState, lettersOf } from "./flows/state.js";
@@ -19,31 +19,24 @@ import { Sinks } from "./pipelines/sinks.js";
 
 await styles("styles/pipelines.css");
 
-function Figures({ view: { rate, lag, sinks, deadLetters } }) {
-  const written = Math.max(...sinks.map((each) => each.totals.written));
-  return html`<div class="stats">
-    <${Stat} label="Rate" value=${short(rate)} note="records a second" />
-    <${Stat} label="Lag" value=${count(lag)} note="events not committed yet" />
-    <${Stat} label="Written" value=${count(written)} note="records since the service started" />
-    <${Stat} label="Dead letters" value=${count(deadLetters)} tone=${deadLetters ? "warn" : ""}
-      note=${deadLetters ? "wait for you" : "nothing was refused"} />
-  </div>`;
+function Trend({ title, value, unit, ...chart }) {
+  return html`<section class="card trend">
+    <h2><span class="muted">${title}</span> <strong>${value}</strong> <small class="muted">${unit}</small></h2>
+    <${Chart} ...${chart} height=${96} />
+  </section>`;
 }
 
-function Charts({ history }) {
+function Trends({ view: { rate, lag, history } }) {
   const of = (key) => history.map((each) => each[key]);
   const rates = [
     { label: "Committed", values: of("rate") },
-    { label: "Dead", values: of("dead"), tone: "bad" },
+    { label: "Dead", values: of("dead").some(Boolean) ? of("dead") : history.map(() => null), tone: "bad" },
   ];
-  const lags = [{ label: "Waiting", values: of("lag"), tone: "hold" }];
-  return html`<div class="pipeline-charts">
-    <${Card} title="Records a second">
-      <${Chart} label="Records committed in each second" times=${of("time")} series=${rates} height=${120} />
-    <//>
-    <${Card} title="Lag">
-      <${Chart} label="Events not committed yet" times=${of("time")} series=${lags} height=${120} />
-    <//>
+  return html`<div class="trends">
+    <${Trend} title="Rate" value=${short(rate)} unit="records a second" times=${of("time")} series=${rates}
+      label="Records committed in each second" />
+    <${Trend} title="Lag" value=${count(lag)} unit="events not committed" times=${of("time")}
+      series=${[{ label: "Waiting", values: of("lag"), tone: "hold" }]} label="Lag in each second" />
   </div>`;
 }
 
@@ -64,7 +57,7 @@ function Details({ flow, view, tab, onChange }) {
   const letters = view.deadLetters > 0 && html`<${Badge} tone="warn">${short(view.deadLetters)}<//>`;
   const panels = {
     rows: ["Latest rows", () => html`<${Sinks} flow=${flow} view=${view} />`],
-    rates: ["Rate and lag", () => html`<${Charts} history=${view.history} /><${Steps} view=${view} />`],
+    steps: ["Steps", () => html`<${Steps} view=${view} />`],
     input: ["Input", () => html`<${Triggers} flow=${flow} onChange=${onChange} />`],
     positions: ["Positions", () => html`<${Positions} flow=${flow} />`],
     letters: [html`Dead letters${letters}`, () => html`<${Letters} flow=${flow} />`],
@@ -87,7 +80,7 @@ export default function Pipeline({ path: [name], query }) {
     <${Failure} error=${error ?? live.error} />
     ${flow && view && html`
       <${Notices} flow=${flow} view=${view} />
-      <${Figures} view=${view} />
+      <${Trends} view=${view} />
       <${LiveGraph} flow=${flow} view=${view} />
       <${Details} flow=${flow} view=${view} tab=${query.tab} onChange=${reload} />`}
   <//>`;

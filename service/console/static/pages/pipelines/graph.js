@@ -8,6 +8,7 @@ import { useGet } from "../../lib/hooks.js";
 import { Badge, Card, Icon, Loaded, Table } from "../../lib/ui.js";
 
 const LINE = 19;
+const NARROW = 860;
 const CAUSES = { slow: { tone: "warn", word: "Slowest" }, failing: { tone: "bad", word: "Failing" } };
 
 const percent = (share) => `${Math.round(share * 100)}%`;
@@ -69,10 +70,11 @@ export function LiveGraph({ flow, view }) {
   }
 
   const extraHeight = ({ kind, disabled }) => (disabled ? 0 : (kind === "sink" ? 3 : 2) * LINE + 8);
-  const lanes = Math.max(view.sinks.length, flow.triggers.length);
+  // In a narrow window the graph runs from top to bottom.
+  const lanes = innerWidth < NARROW ? view.steps.length - 2 : Math.max(view.sinks.length, flow.triggers.length);
   return html`<${Card} title="Pipeline" actions=${html`<${Verdict} flow=${flow} view=${view} />`} flush>
     <${Loaded} result=${graph}>${(data) => html`<${FlowGraph} graph=${data} node=${node} edge=${edge}
-      height=${Math.min(520, 70 + 130 * lanes)} extraHeight=${extraHeight} rankGap=${76} nodeWidth=${216} />`}<//>
+      height=${Math.min(640, 60 + 140 * lanes)} extraHeight=${extraHeight} rankGap=${76} nodeWidth=${216} />`}<//>
   <//>`;
 }
 
