@@ -122,7 +122,7 @@ class Blueprint:
         return Project(self.folder).lenient(stand_ins).load(self.folder / self.flow_file)
 
 
-def _child(mapping: yaml.Node, name: str) -> Any:
+def _child(mapping: Any, name: str) -> Any:
     return next(value for key, value in mapping.value if key.value == name)
 
 

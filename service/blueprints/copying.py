@@ -13,7 +13,8 @@ def companions_for(root: Path, blueprint: Blueprint, flow: str | None = None) ->
 
     Another flow may watch a folder that is there already, and would load a sample as real data.
     """
-    withheld = {name for name in blueprint.about.arrivals if (root / name).parent.exists()}
+    at_risk = blueprint.about.arrivals if any(root.glob("flows/*")) else []
+    withheld = {name for name in at_risk if (root / name).parent.exists()}
     files = {name: blueprint.read(name) for name in blueprint.companions if name not in withheld}
     if flow:
         tests = files.pop(blueprint.test_file)

@@ -13,7 +13,7 @@ details:
 steps:
   - text: Serve the flow, and have GitHub send `application/json` to `/hooks/github`.
     command: headrace serve
-  - text: Or sign and send the sample yourself.
+  - text: Or sign and send the sample yourself, with the secret in that variable.
     command: |-
       signature=$(openssl dgst -sha256 -hmac "$GITHUB_SECRET" -r samples/github-issue.json | cut -c1-64)
       curl -H "X-Hub-Signature-256: sha256=$signature" -H "X-GitHub-Event: issues" --data-binary @samples/github-issue.json http://127.0.0.1:8080/hooks/github

@@ -13,7 +13,7 @@ secrets:
   - {name: SMTP_PASSWORD, purpose: Its password.}
 details:
   - >-
-    The week is counted back from the schedule's instant, so a late run or a backfill reports on
+    The week runs from one instant of the schedule to the next, so a late run or a backfill reports on
     the right one. A week without sales sends no mail.
 steps:
   - text: Create the sample table, or change the query to one of yours.

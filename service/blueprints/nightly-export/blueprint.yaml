@@ -10,6 +10,7 @@ details:
   - >-
     The query sees the topic as a table, up to where it ended at the start. It joins no consumer
     group. The file appears whole or not at all.
+  - The query leaves out tombstones, so an account that one has deleted keeps its last state.
 steps:
   - text: Create the topic, and send it the sample.
     command: >-

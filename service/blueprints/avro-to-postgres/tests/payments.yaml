@@ -7,4 +7,5 @@ tests:
           time: "2027-01-04T09:15:00Z"
     expect:
       rows:
-        payments: [{payment_id: 1, amount: 19.90, sent_at: "2027-01-04T09:15:00Z"}]
+        payments:
+          - {payment_id: 1, amount: 19.90, currency: EUR, sent_at: "2027-01-04T09:15:00Z"}

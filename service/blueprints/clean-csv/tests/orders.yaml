@@ -9,7 +9,7 @@ tests:
     expect:
       rows:
         archive:
-          - {item: Tea, country: DE, total: 9.00}
+          - {order_id: 1, item: Tea, country: DE, price: 4.50, quantity: 2, total: 9.00}
   - name: a price that is no number is a dead letter
     given:
       text: |

@@ -11,5 +11,6 @@ tests:
         - headers: {X-GitHub-Event: ping}
           value: {hook_id: 1}
     expect:
+      ignore: [loaded_at]
       rows:
-        events: [{event: push, repository: example/kettle, title: Mend the lid}]
+        events: [{event: push, repository: example/kettle, sender: example-bot, title: Mend the lid}]

@@ -7,5 +7,6 @@ tests:
       source:
         - {id: 1, name: North Mill Ltd, updated_at: "2027-01-04T09:15:00Z"}
     expect:
+      ignore: [updated_at]
       rows:
         copy: [{id: 1, name: North Mill Ltd}, {id: 2, name: Harbour Tea}]

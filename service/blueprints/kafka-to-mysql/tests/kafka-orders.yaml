@@ -7,7 +7,8 @@ tests:
         - {order_id: 1001, status: shipped, total: 21.00, placed_at: "2027-01-04T09:15:00Z"}
     expect:
       rows:
-        orders: [{order_id: 1001, status: shipped, total: 21.00}]
+        orders:
+          - {order_id: 1001, status: shipped, total: 21.00, placed_at: "2027-01-04T09:15:00Z"}
   - name: a tombstone deletes it
     given:
       messages:

@@ -5,5 +5,7 @@ tests:
       records:
         - {page: /tea, duration_ms: 5400, viewed_at: "2027-01-05T00:30:00+01:00"}
     expect:
+      ignore: [kafka_partition]
       rows:
-        archive: [{page: /tea, viewed_at: "2027-01-04T23:30:00Z", kafka_offset: 0}]
+        archive:
+          - {page: /tea, duration_ms: 5400, viewed_at: "2027-01-04T23:30:00Z", kafka_offset: 0}

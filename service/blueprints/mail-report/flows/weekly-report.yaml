@@ -1,5 +1,5 @@
 id: weekly-report
-description: Mails the sales of the last seven days.
+description: Mails the sales since last Monday.
 
 inputs:
   - {id: to, type: EMAIL, defaults: sales@example.com}
@@ -14,10 +14,12 @@ tasks:
     sql: |
       select country, count(*) as orders, sum(total) as revenue
       from sales
-      where sold_at >= :until::timestamptz - interval '7 days' and sold_at < :until::timestamptz
+      where sold_at >= :since and sold_at < :until
       group by country
       order by revenue desc
+    # A run that somebody starts has no trigger, and takes the last seven days.
     parameters:
+      since: "{{ trigger.previous ?? (execution.startDate | dateAdd(-7, 'DAYS')) }}"
       until: "{{ trigger.date ?? execution.startDate }}"
     fetchType: STORE  # the rows go to a file of the run, however many they are
 

@@ -10,7 +10,11 @@ tests:
         - topic: plant/oven-2/temperature
           value: {reading_id: 1, celsius: -999, measured_at: 1799054100000}
     expect:
+      ignore: [measured_at]
       rows:
-        history: [{reading_id: 2}, {reading_id: 1}]
-        latest: [{machine: oven-1, celsius: 182.25}]
+        history:
+          - {machine: oven-1, reading_id: 2, celsius: 182.25}
+          - {machine: oven-1, reading_id: 1, celsius: 180.5}
+        latest:
+          - {machine: oven-1, reading_id: 2, celsius: 182.25}
       deadLetters: [{reason: the sensor may be broken}]

@@ -7,5 +7,6 @@ tests:
       source:
         - {id: 1, subject: The lid is loose, assignee: {team: repairs}}
     expect:
+      ignore: [assignee]
       rows:
-        tickets: [{id: 1, team: repairs}]
+        tickets: [{id: 1, subject: The lid is loose, team: repairs}]

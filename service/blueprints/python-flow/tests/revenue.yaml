@@ -1,6 +1,6 @@
 flow: revenue
 tests:
-  - name: each country is added up
+  - name: the sales of a country are summarised
     given:
       tasks:
         sales_by_country:
@@ -10,3 +10,4 @@ tests:
         report: {}
     expect:
       state: SUCCESS
+      tasks: {summarise: SUCCESS}

@@ -12,7 +12,8 @@ tests:
           created: 1799054160
           data: {object: {id: cus_1}}
     expect:
+      ignore: [created, data]
       rows:
-        events: [{id: evt_1}, {id: evt_2}]
+        events: [{id: evt_1, type: payment_intent.succeeded}, {id: evt_2, type: customer.created}]
         payments:
           - {payment_id: pi_1, minor_units: 2100, currency: EUR, paid_at: "2027-01-04T09:15:00Z"}

@@ -10,8 +10,9 @@ tests:
       lookups:
         regions: [{country: DE, region: Europe}]
     expect:
+      ignore: [email, country, signed_up]
       rows:
-        sales: [{company: North Mill, region: Europe}]
-        self_service: [{company: South Ferry, region: Other}]
+        sales: [{company: North Mill, seats: 50, region: Europe}]
+        self_service: [{company: South Ferry, seats: 49, region: Other}]
       deadLetters:
         - {reason: not an email address}
