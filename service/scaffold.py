@@ -84,7 +84,9 @@ def _refuse_rivals(project: Project, blueprints: Iterable[Blueprint]) -> None:
 
 
 def _create(folder: Path, blueprints: Iterable[Blueprint]) -> None:
-    files = {SETTINGS_FILE: SETTINGS, ".gitignore": IGNORED, SCHEMA_FILE: schema_text().encode()}
+    files = {SETTINGS_FILE: SETTINGS, ".gitignore": IGNORED}
+    if not (folder / SCHEMA_FILE).exists():
+        files[SCHEMA_FILE] = schema_text().encode()
     for each in blueprints:
         # The flow comes last, since a running service starts it at once.
         head = SCHEMA_LINE if each.flow_file.endswith(".yaml") else b""

@@ -41,6 +41,7 @@ def runs(*ids):
 
 @pytest.fixture
 def added(request, project):
+    project.write("flow.schema.json", "{}")  # which is slow to make
     add_blueprints(project.root, request.function.blueprints)
 
 

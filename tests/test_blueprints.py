@@ -31,6 +31,7 @@ def files_of(root):
 
 @each_blueprint
 def test_its_own_tests_pass_with_nothing_set_up(project, blueprint):
+    project.write("flow.schema.json", "{}")  # which is slow to make
     scaffold.add_blueprints(project.root, [blueprint.id])
     Trial(project.root).run_tests()
     first = next(suites.tests_in(project.root / blueprint.test_file, project.root))

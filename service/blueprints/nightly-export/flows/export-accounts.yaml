@@ -8,7 +8,7 @@ triggers:
 tasks:
   - id: export
     type: pipeline
-    retry: {type: constant, interval: 5m, maxAttempts: 3}
+    retry: {type: constant, interval: 30s, maxAttempts: 3}
     stages:
       # A topic is a table. An account's records share a partition, so _offset gives their order.
       - id: topic
