@@ -27,8 +27,8 @@ def topic(kafka):
 
 @pytest.fixture
 def api(project, mysql, kafka):
-    mysql.run("CREATE TABLE customers (id INT, name TEXT, credit DECIMAL(10, 2), `order` DATE)")
-    mysql.run("INSERT INTO customers VALUES (1, 'Zoë', 1.50, '2027-01-31'), (2, NULL, 0, NULL)")
+    mysql.run("CREATE TABLE customers (id INT, name TEXT, credit DECIMAL(10, 2), `order` JSON)")
+    mysql.run("INSERT INTO customers VALUES (1, 'Zoë', 1.50, '[1]'), (2, NULL, 0, NULL)")
     connections = {"shop": mysql.url, "events": kafka.url}
     project.write("headrace.yaml", json.dumps({"connections": connections}))
     return Api(project.serve(), project)
@@ -42,7 +42,7 @@ def test_answers_are_exact_bounded_and_recorded_without_values(api, project, top
 
     sql = "select * from customers where name != 'private' and id < :most -- as asked by Kim"
     answer = api("POST", "/queries", {"sql": sql, "connection": "shop", "parameters": {"most": 9}})
-    assert (answer["rows"], answer["cut"]) == ([["1", "Zoë", "1.50", "2027-01-31"]], None)
+    assert (answer["rows"], answer["cut"]) == ([["1", "Zoë", "1.50", "[1]"]], None)
     assert answer["columns"][2] == {"name": "credit", "type": "DECIMAL(10,2)"}
     (line,) = api("GET", "/activity")["results"]
     assert line["subject"] == "shop: select * from customers where name != ? and id < :most"
@@ -158,7 +158,7 @@ def test_querying_in_a_browser(api, topic):
         expect(result.get_by_role("alert")).to_contain_text("Unknown column 'nope'")
         expect(page.locator(".cm-lintRange-error")).to_have_text("nope")
         editor.press_sequentially(" where ord")
-        page.get_by_role("option", name="order date").click()
+        page.get_by_role("option", name="order json").click()
         expect(editor).to_contain_text("where `order`")
         photograph(page, "sql-error")
 

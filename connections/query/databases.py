@@ -12,7 +12,7 @@ from ...config.expressions import ExpressionError
 from ...config.expressions.sql import bind_parameters, split_statements
 from ...config.expressions.sql_tokens import DIALECTS
 from ...engine.contracts import BadData
-from ...engine.rows import Rows
+from ...engine.rows import Column, Rows
 from ...engine.threads import in_thread
 from ..databases.reading import list_tables, read_query
 from ..databases.script import Statement
@@ -91,14 +91,23 @@ async def ask_database(
         yield answer
 
 
+def _type_name(empty: Column, native: pa.DataType) -> str:
+    """JSON takes its kind from its values, and there are none."""
+    is_json = empty.type.kind == "null" and not pa.types.is_null(native)
+    return "JSON" if is_json else str(empty.type).upper()
+
+
 class _DatabaseAnswer(Answer):
     def __init__(
         self, database: Database, first: Part, rest: AsyncIterator[Part], progress: Progress
     ) -> None:
         self._database, self._first, self._rest, self.progress = database, first, rest, progress
         columns = first.to_rows(first.records[:0]).columns
-        self.columns = [Heading(name, str(each.type).upper()) for name, each in columns.items()]
         self.schema = first.to_table(first.records[:0]).schema
+        self.columns = [
+            Heading(name, _type_name(column, native))
+            for (name, column), native in zip(columns.items(), self.schema.types, strict=True)
+        ]
 
     async def batches(self) -> AsyncIterator[pa.RecordBatch]:
         async for part in self._parts():

@@ -65,6 +65,10 @@ def _taken(location: Location, value: Any, before: dict[Location, Any]) -> Any:
     key, text, earlier = location[-1], as_text(value), as_text(before.get(location, ""))
     if re.search(r"[\0\ud800-\udfff]", f"{key}{text}"):
         raise Invalid("a key or a value has a NUL, or half of a character")
+    if location not in before and any(is_template(str(step)) for step in location):
+        raise Invalid("a key cannot be an expression")
+    if location == ("properties",) and STATE in text:
+        raise Invalid("properties: that file is part of Headrace's own state")
     if value == KEPT and not earlier:
         raise Invalid(f"{key}: there is none to keep; type it")
     if value == KEPT or (text == earlier and is_secret(location, value)):

@@ -1,5 +1,6 @@
 """The connections as they are written just now. A wrong one hides no other."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from ...config.remotes import S3Connection
 from ...config.secrets import presentable, stored_versions
 from ...config.settings import SETTINGS_FILE, AnyConnection, Settings
 from ...connections.probing import Step, kind_of, probe
-from ..api.operation import NotFound
+from ..api.operation import Conflict, NotFound
 from ..editable import Editable
 from ..masking import Masks
 from ..project import Project
@@ -79,11 +80,10 @@ class SettingsFile:
     """Making one blocks, and raises `Invalid` if the file is too broken to have entries."""
 
     def __init__(self, project: Project) -> None:
-        self.root, self._masks = project.root, Masks(project.state_folder)
-        self._file = Editable(self.root / SETTINGS_FILE, SETTINGS_FILE, self._masks)
-        content = self._file.read()
-        self._text, self._version = content.text if content else "", content and content.version
-        document = Document(self._text.removeprefix(BOM), SETTINGS_FILE)
+        self.root, self._state_folder = project.root, project.state_folder
+        path = self.root / SETTINGS_FILE
+        document = Document(path if path.exists() else "", SETTINGS_FILE)
+        self._text = document.text
         self._data = document.data or {}
         if not isinstance(self._data, dict):
             raise Invalid(f"{SETTINGS_FILE}:1: expected keys and values")
@@ -91,6 +91,11 @@ class SettingsFile:
             raise Invalid(f"{document.place([SECTION])}: expected a name for each connection")
         self.entries = {name: Entry.of(self.root, name, each) for name, each in written.items()}
         self.secrets = secrets_in(self._data)
+
+    @cached_property
+    def _masks(self) -> Masks:
+        """Only when needed, as a command that lists or tests must not write its key."""
+        return Masks(self._state_folder)
 
     def entry(self, name: str) -> Entry:
         if name not in self.entries:
@@ -110,14 +115,17 @@ class SettingsFile:
 
     def changed(self, name: str, written: Any) -> str:
         """The text with this entry, or for None without it."""
-        text = self._text.removeprefix(BOM)
-        text = BOM * (text != self._text) + spliced(text, self._with(name, written), SETTINGS_FILE)
-        if len(text.encode()) > MAX_FILE_BYTES:
+        text = spliced(self._text, self._with(name, written), SETTINGS_FILE)
+        if len((BOM + text).encode()) > MAX_FILE_BYTES:
             raise Invalid(f"{SETTINGS_FILE} would be larger than {MAX_FILE_BYTES >> 10} KiB")
         return text
 
     def write(self, text: str) -> None:
-        self._file.write(text, self._version)
+        file = Editable(self.root / SETTINGS_FILE, SETTINGS_FILE, self._masks)
+        now, version = file.read() or ("", None)
+        if now.removeprefix(BOM) != self._text:
+            raise Conflict(f"{SETTINGS_FILE} has been changed since it was read")
+        file.write(BOM * now.startswith(BOM) + text, version)
 
     def _with(self, name: str, written: Any) -> dict[str, Any]:
         section = {key: each.written for key, each in self.entries.items()} | {name: written}

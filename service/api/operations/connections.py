@@ -29,13 +29,13 @@ AnyName = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    """As YAML would give it."""
+    """As YAML would give it, without the keys that were left empty."""
     if isinstance(value, dict | list) and (depth == MAX_DEPTH or len(value) > MAX_KEYS):
         raise ValueError("no connection has so many keys, or such deep ones")
     if isinstance(value, list):
         return [as_text(_plain(item, MAX_DEPTH)) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item, depth + 1) for key, item in value.items()}
+        return {key: _plain(item, depth + 1) for key, item in value.items() if item != ""}
     if len(as_text(value)) > MAX_TEXT:
         raise ValueError(f"a value has at most {MAX_TEXT >> 10} KiB")
     return value if isinstance(value, bool | int | None) else as_text(value)
@@ -214,7 +214,7 @@ class TryConnection(Ask):
     """Of a connection that is not saved yet."""
     url: str | None = Field(None, max_length=10_000)
     """In place of both."""
-    timeout: float = Field(5, ge=0, le=120)
+    timeout: float = Field(5, ge=0, le=3600)
     """Seconds for each step."""
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ import { TestConnection, addConnection } from "./connections/parts.js";
 import { Secrets } from "./connections/secrets.js";
 import { FlowLinks } from "./connections/users.js";
 
+const NOT_IN_EFFECT = "headrace.yaml is invalid, so flows still have its earlier version";
 const EVERY = { every: 10_000 };
 
 function About({ connection: { name, kind, flows }, badge, children }) {
@@ -18,7 +19,9 @@ function About({ connection: { name, kind, flows }, badge, children }) {
     <div class="grow">
       <div class="row wrap"><h3>${name}</h3>${kind && html`<span class="muted">${title}</span>`}${badge}</div>
       ${children}
-      <small class="muted">${flows.length ? html`Used by <${FlowLinks} flows=${flows} />` : "No flow uses it"}</small>
+      <small class="muted">
+        ${flows.length ? html`Used by <${FlowLinks} flows=${flows} />` : "No flow uses it"}
+      </small>
     </div>
   </div>`;
 }
@@ -26,9 +29,8 @@ function About({ connection: { name, kind, flows }, badge, children }) {
 function Connection({ connection, onChange }) {
   const { name, kind, address, problem, unsetSecrets, flows } = connection;
   const text = "It is taken out of headrace.yaml, and its stored passwords are deleted.";
-  const remove = () =>
-    confirmThen({ title: `Delete ${name}?`, text, submit: "Delete" }, () => api.delete(url`/connections/${name}`))
-      .then(onChange);
+  const question = { title: `Delete ${name}?`, text, submit: "Delete" };
+  const remove = () => confirmThen(question, () => api.delete(url`/connections/${name}`)).then(onChange);
   const actions = html`${kindOf(kind).hasTables &&
     html`<${Button} small changes icon="Terminal" aria-label="Query ${name}"
       href=${withQuery("/sql", { connection: name })}>Query<//>`}
@@ -64,17 +66,19 @@ export default function Connections({ query }) {
     add({ name: query.add, kind: query.kind });
     setQuery({ add: null, kind: null });
   }, [query.add, query.kind]);
-  const addButton = html`<${Button} changes kind="primary" icon="Plus" onClick=${() => add()}>Add a connection<//>`;
+  const addButton = html`<${Button} changes kind="primary" icon="Plus"
+    onClick=${() => add()}>Add a connection<//>`;
   return html`<${Page} title="Connections" actions=${addButton}
     subtitle="The servers that flows name. They are kept in headrace.yaml, and their passwords apart from it.">
     <${Loaded} result=${connections}>${({ results, missing, problem }) => html`
-      ${problem &&
-      html`<${Notice} tone="bad" title="headrace.yaml is invalid, so flows still have its earlier version">${problem}<//>`}
+      ${problem && html`<${Notice} tone="bad" title=${NOT_IN_EFFECT}>${problem}<//>`}
       <${Card} flush>
         ${results.length + missing.length
           ? html`<ul class="connections" aria-label="Connections">
-              ${missing.map((each) => html`<${Missing} key="missing ${each.name}" connection=${each} onAdd=${add} />`)}
-              ${results.map((each) => html`<${Connection} key=${each.name} connection=${each} onChange=${reload} />`)}
+              ${missing.map((each) =>
+                html`<${Missing} key="missing ${each.name}" connection=${each} onAdd=${add} />`)}
+              ${results.map((each) =>
+                html`<${Connection} key=${each.name} connection=${each} onChange=${reload} />`)}
             </ul>`
           : html`<${Empty} icon="Plug" title="No connections yet">
               Add a database, a Kafka cluster, an MQTT broker or a file server, and test it. Flows and the SQL

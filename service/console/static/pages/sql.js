@@ -62,16 +62,19 @@ function Workbench({ connections, connection, draft }) {
         ${side === "tables"
           ? html`<${Tree} connections=${connections} current=${connection.name} catalog=${catalog}
               onChoose=${choose} onPreview=${preview} onInsert=${insert} />`
-          : html`<${Recent} recent=${recent} onChoose=${(each) => (choose(each.connection), write(each.sql))} />`}
+          : html`<${Recent} recent=${recent}
+            onChoose=${(each) => (choose(each.connection), write(each.sql))} />`}
       <//>
     </aside>
     <section class="card query" aria-label="Query">
       <div class="row wrap">
-        <${ConnectionChoice} connections=${connections} current=${connection.name} onChange=${choose} />${controls}
+        <${ConnectionChoice} connections=${connections} current=${connection.name}
+          onChange=${choose} />${controls}
       </div>
       <${Code} label="SQL" value=${text} onChange=${setText} extensions=${extensions} viewRef=${view}
         keys=${{ "Mod-Enter": () => run() }} />
-      <${Actions} isRunning=${Boolean(query.running)} isEmpty=${!text.trim()} onRun=${run} onCancel=${query.cancel} />
+      <${Actions} isRunning=${Boolean(query.running)} isEmpty=${!text.trim()}
+        onRun=${run} onCancel=${query.cancel} />
     </section>
     <section class="card result" aria-label="Result">
       <${Result} running=${query.running} outcome=${query.outcome} isPlan=${isPlan} />
@@ -87,7 +90,8 @@ export default function Sql({ query: { connection: wanted, sql } }) {
       const named = wanted === FOR_FILES ? FILES : connections.find((each) => each.name === wanted);
       const error = wanted && !named && { message: `there is no connection '${wanted}' that has tables` };
       return html`<${Failure} error=${error} />
-        <${Workbench} connections=${connections} connection=${named ?? connections[0] ?? FILES} draft=${sql} />`;
+        <${Workbench} connections=${connections} connection=${named ?? connections[0] ?? FILES}
+          draft=${sql} />`;
     }}<//>
   <//>`;
 }

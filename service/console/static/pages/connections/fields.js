@@ -33,7 +33,8 @@ function PlainField({ label, hint, options, lines, placeholder, required, patter
   const choices = options && Object.entries({ ...options, [value]: options[value] ?? value });
   return html`<${Field} label=${label} hint=${hint}>
     ${choices
-      ? html`<select ...${props}>${choices.map(([id, text]) => html`<option value=${id}>${text}</option>`)}</select>`
+      ? html`<select ...${props}>
+        ${choices.map(([id, text]) => html`<option value=${id}>${text}</option>`)}</select>`
       : lines
         ? html`<textarea class="mono" rows=${lines} wrap="off" ...${props} />`
         : html`<input ...${props} pattern=${pattern} />`}

@@ -14,7 +14,8 @@ function KindChoice({ current, onChange }) {
   return html`<fieldset class="kinds">
     <legend class="unseen">Kind</legend>
     ${Object.entries(KINDS).map(([id, { title, icon }]) => html`<label>
-      <input type="radio" class="unseen" name=${group} checked=${id === current} onChange=${() => onChange(id)} />
+      <input type="radio" class="unseen" name=${group} checked=${id === current}
+        onChange=${() => onChange(id)} />
       <${Icon} name=${icon} />${title}
     </label>`)}
   </fieldset>`;
@@ -24,7 +25,8 @@ function Section({ section: { title, hint, fields }, ...form }) {
   const [isUsed] = useState(fields.some(({ key }) => form.initial[key]));
   return html`<details class="more" open=${isUsed}>
     <summary><${Icon} name="ChevronRight" />${title}</summary>
-    <div class="stack">${hint && html`<small class="muted">${hint}</small>`}<${Fields} fields=${fields} ...${form} /></div>
+    <div class="stack">${hint && html`<small class="muted">${hint}</small>`}
+      <${Fields} fields=${fields} ...${form} /></div>
   </details>`;
 }
 
@@ -32,7 +34,8 @@ function OtherKeys({ keys, onDrop }) {
   return keys.length > 0 && html`<div class="row wrap muted">
     Also kept as they are:
     ${keys.map((key) => html`<span class="row other-key"><code>${key}</code>
-      <${Button} kind="quiet" small icon="X" label="Do without: ${key}" onClick=${() => onDrop(key)} /></span>`)}
+      <${Button} kind="quiet" small icon="X" label="Do without: ${key}"
+        onClick=${() => onDrop(key)} /></span>`)}
   </div>`;
 }
 
@@ -49,7 +52,9 @@ export function ConnectionDialog({ saved, onSaved, onClose, ...wanted }) {
   const [dropped, setDropped] = useState([]);
   const { trial, error, busy, test, clear } = useTrial();
   const [fields, result] = [useRef(), useRef()];
-  useEffect(() => void ((trial || error) && result.current.scrollIntoView({ block: "nearest" })), [trial, error]);
+  useEffect(() => {
+    if (trial || error) result.current.scrollIntoView({ block: "nearest" });
+  }, [trial, error]);
   useEffect(() => void (name && fields.current.querySelector("input").focus()), []);
 
   function chooseKind(id, parts = {}) {
@@ -100,7 +105,8 @@ export function ConnectionDialog({ saved, onSaved, onClose, ...wanted }) {
       html`<small class="row muted"><${Icon} name="Lock" />
         Passwords and keys are stored as secrets, outside headrace.yaml, and are never shown again.</small>`}
       <div>
-        ${sections.filter((each) => each.fields.length).map((each) => html`<${Section} section=${each} ...${form} />`)}
+        ${sections.filter((each) => each.fields.length)
+          .map((each) => html`<${Section} section=${each} ...${form} />`)}
       </div>
       <${OtherKeys} keys=${otherKeys(kind, before).filter((key) => !dropped.includes(key))}
         onDrop=${(key) => (setDropped([...dropped, key]), clear())} />

@@ -37,7 +37,8 @@ export function TestConnection({ name, onChange, actions, children }) {
       ${children}
       <div class="row wrap">
         ${trial && html`<${Verdict} trial=${trial} />`}
-        <${Button} small changes icon="Zap" aria-label="Test ${name}" busy=${busy} onClick=${() => test({ name })}>Test<//>
+        <${Button} small changes icon="Zap" aria-label="Test ${name}" busy=${busy}
+          onClick=${() => test({ name })}>Test<//>
         <${Button} small changes icon="Pencil" aria-label="Edit ${name}" onClick=${edit}>Edit<//>
         ${actions}
       </div>

@@ -48,12 +48,13 @@ export function Secrets({ pages, onChange }) {
       cell: (each) => html`<${Actions} secret=${each} onChange=${onChange} />`,
     },
   ];
-  const add = html`<${Button} small changes icon="Plus" onClick=${() => setSecret().then(onChange)}>Add a secret<//>`;
+  const add = html`<${Button} small changes icon="Plus"
+    onClick=${() => setSecret().then(onChange)}>Add a secret<//>`;
   return html`<${Card} title="Secrets" actions=${add} flush>
     <${Loaded} result=${pages}>${({ results }) => results.length
       ? html`<${Table} label="Secrets" columns=${columns} rows=${results} rowKey=${(each) => each.name} />`
       : html`<${Empty} icon="KeyRound" title="No secrets yet">
-          A connection's password is stored here, and so is what a flow reads as <code>{{ secret('NAME') }}</code>.
+          A connection's password is stored here, and so is any <code>{{ secret('NAME') }}</code>.
         <//>`}<//>
     <${Pager} pages=${pages} />
   <//>`;

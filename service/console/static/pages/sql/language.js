@@ -10,6 +10,7 @@ const RESERVED = new Set(
   table then to true union unique user using values when where window with`.split(/\s+/),
 );
 const TOPIC_COLUMNS = ["_partition", "_offset", "_time", "_key", "_key_bytes", "_headers", "_deleted"];
+const NAME_IN_MESSAGE = /"(.+?)"|(?<!\w)'(.+?)'|(?:name|function|column) ([\w.]+)/g;
 const MOST_TABLES = 6;
 
 /** A name as the SQL of this kind of connection must spell it. */
@@ -27,9 +28,10 @@ async function complete(context, { connection: { name, kind }, catalog }) {
   const isInText = /Comment|String/.test(cm.syntaxTree(context.state).resolveInner(context.pos, -1).name);
   if (!name || isInText || !(word.text || isAfterDot || context.explicit)) return null;
   const option = (label, type, detail) => ({ label, type, detail, boost: 9, apply: quoted(label, kind) });
+  const [quote] = word.text.match(/^["`]?/);
   const found = (options) => ({
     from: word.from,
-    options: /^["`]/.test(word.text) ? options.map((each) => ({ ...each, label: word.text[0] + each.label })) : options,
+    options: options.map((each) => ({ ...each, label: quote + each.label })),
   });
 
   await catalog.tables(name, true).loaded;
@@ -66,7 +68,7 @@ function causeOf(message, sql) {
     const from = sql.indexOf(rest, start);
     return [from, from + rest.match(/\w+|./s)[0].length];
   }
-  const quotes = message.split(/did you mean/i)[0].matchAll(/"(.+?)"|(?<!\w)'(.+?)'|(?:name|function|column) ([\w.]+)/g);
+  const quotes = message.split(/did you mean/i)[0].matchAll(NAME_IN_MESSAGE);
   const names = [...quotes].flatMap(([, ...groups]) => groups.filter(Boolean));
   for (const name of names.flatMap((each) => [each, each.split(".").at(-1)]).filter(Boolean)) {
     const spelling = name.replace(/[^\p{L}\d]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
@@ -81,6 +83,6 @@ function causeOf(message, sql) {
 export function markError(view, { error, sql, offset } = {}) {
   const isCurrent = error && view.state.sliceDoc(offset, offset + sql.length) === sql;
   const [from, to] = (isCurrent && causeOf(error.message, sql)) || [-1];
-  const marks = from < 0 ? [] : [{ from: offset + from, to: offset + to, severity: "error", message: error.message }];
-  view.dispatch(cm.setDiagnostics(view.state, marks));
+  const mark = { from: offset + from, to: offset + to, severity: "error", message: error?.message };
+  view.dispatch(cm.setDiagnostics(view.state, from < 0 ? [] : [mark]));
 }

@@ -24,7 +24,9 @@ export function useRecent() {
 }
 
 export function Recent({ recent: { queries, clear }, onChoose }) {
-  if (!queries.length) return html`<${Empty} icon="History" title="None yet">This browser keeps the last ${MOST}.<//>`;
+  if (!queries.length) {
+    return html`<${Empty} icon="History" title="None yet">This browser keeps the last ${MOST}.<//>`;
+  }
   return html`<ul class="recent" aria-label="Recent queries">
       ${queries.map((each) => html`<li><button type="button" onClick=${() => onChoose(each)}>
         <span class="mono">${each.sql.slice(0, 300)}</span>

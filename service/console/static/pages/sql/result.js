@@ -44,10 +44,12 @@ function Summary({ answer: { rows, cut, saved, query } }) {
   return html`<header role="status">
       <span><strong>${saved ? `Saved ${amount} as ${saved}` : cut ? `The first ${amount}` : amount}</strong>
         <span class="muted">${facts.filter(Boolean).map((each) => ` · ${each}`)}</span></span>
-      ${cut && html`<span class="muted">${cut === "bytes" && "No more fit on the page. "}Download gives them all.</span>`}
+      ${cut &&
+        html`<span class="muted">${cut === "bytes" && "No more fit on the page. "}Download gives them all.</span>`}
     </header>
     ${progress.skipped > 0 &&
-    html`<div class="card-body"><${Notice} tone="warn" title="Skipped ${count(progress.skipped)} of the records">
+    html`<div class="card-body">
+      <${Notice} tone="warn" title="Skipped ${count(progress.skipped)} of the records">
       Such as ${progress.firstSkipped}
     <//></div>`}`;
 }
@@ -56,12 +58,14 @@ export function Result({ running, outcome: { answer, error, cancelled } = {}, is
   if (running) return html`<${Progress} running=${running} />`;
   if (cancelled) return html`<${Empty} icon="Ban" title="Cancelled" />`;
   if (error) {
-    return html`<div class="card-body stack"><${Failure} error=${error} />${error.status === 503 && html`<${Others} />`}</div>`;
+    return html`<div class="card-body stack"><${Failure} error=${error} />
+      ${error.status === 503 && html`<${Others} />`}</div>`;
   }
   if (!answer) {
     return html`<${Empty} icon="Terminal" title="Run a query">
       Write one above and press Ctrl-Enter, or show a table's rows from the list. A query changes nothing.
     <//>`;
   }
-  return html`<${Summary} answer=${answer} />${answer.rows && html`<${Rows} answer=${answer} isPlan=${isPlan} />`}`;
+  return html`<${Summary} answer=${answer} />
+    ${answer.rows && html`<${Rows} answer=${answer} isPlan=${isPlan} />`}`;
 }

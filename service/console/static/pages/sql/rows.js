@@ -28,7 +28,9 @@ function RowDialog({ number, columns, row, onClose }) {
 export function Rows({ answer: { columns, rows }, isPlan }) {
   const [start, setStart] = useState(0);
   // PostgreSQL gives a plan line by line, and the others as one text.
-  if (isPlan && columns.length <= 2) return html`<div class="plan"><${Text} value=${rows.map((row) => row.at(-1)).join("\n")} /></div>`;
+  if (isPlan && columns.length <= 2) {
+    return html`<div class="plan"><${Text} value=${rows.map((row) => row.at(-1)).join("\n")} /></div>`;
+  }
   const numbered = rows.slice(start, start + PAGE).map((row, n) => ({ number: start + n + 1, row }));
   const opener = (each) => html`<button type="button" aria-label="Open row ${each.number}"
     onClick=${() => open(RowDialog, { ...each, columns })}>${each.number}</button>`;

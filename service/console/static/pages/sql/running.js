@@ -37,7 +37,10 @@ export function useQuery() {
       setState((last) => (last.running?.since === since && progress ? { running: { since, progress } } : last));
     }, POLL_MS);
     const work = format ? save(body, format, signal) : api.post("/queries", body, { signal });
-    const outcome = await work.then((answer) => ({ answer }), (error) => (signal.aborted ? { cancelled: true } : { error }));
+    const outcome = await work.then(
+      (answer) => ({ answer }),
+      (error) => (signal.aborted ? { cancelled: true } : { error }),
+    );
     clearInterval(polling);
     current.current = null;
     setState({ outcome });

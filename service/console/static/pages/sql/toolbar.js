@@ -13,7 +13,8 @@ const RECORDS = {
 };
 
 function Choice({ label, options, value, onChange }) {
-  return html`<select aria-label=${label} title=${label} value=${value} onChange=${(event) => onChange(event.target.value)}>
+  return html`<select aria-label=${label} title=${label} value=${value}
+    onChange=${(event) => onChange(event.target.value)}>
     ${options.map(([id, text]) => html`<option value=${id}>${text}</option>`)}
   </select>`;
 }

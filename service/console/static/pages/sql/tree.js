@@ -16,7 +16,8 @@ function Branch({ result: { data, error }, empty, children }) {
 }
 
 function Twig({ name, icon, isOpen, onClick, ...rest }) {
-  return html`<button type="button" class="twig" title=${name} aria-expanded=${isOpen} onClick=${onClick} ...${rest}>
+  return html`<button type="button" class="twig" title=${name} aria-expanded=${isOpen}
+    onClick=${onClick} ...${rest}>
     <${Icon} name="ChevronRight" class="chevron" /><${Icon} name=${icon} /><span class="clip">${name}</span>
   </button>`;
 }
@@ -26,7 +27,8 @@ function TableItem({ connection, table, catalog, onPreview, onInsert }) {
   return html`<li>
     <div class="row">
       <${Twig} name=${table} icon="Table" isOpen=${isOpen} onClick=${() => setOpen(!isOpen)} />
-      <${Button} kind="quiet" small icon="Play" label="Show rows of ${table}" onClick=${() => void onPreview(table)} />
+      <${Button} kind="quiet" small icon="Play" label="Show rows of ${table}"
+        onClick=${() => void onPreview(table)} />
     </div>
     ${isOpen &&
     html`<${Branch} result=${catalog.columns(connection, table, true)} empty="No records yet">
@@ -42,10 +44,12 @@ function TableItem({ connection, table, catalog, onPreview, onInsert }) {
 function Tables({ connection: { name, kind }, filter, ...rest }) {
   const { data, error } = rest.catalog.tables(name, true);
   const found = data?.filter((each) => each.toLowerCase().includes(filter.toLowerCase()));
-  const empty = data?.length ? "None has that in its name" : kind === "kafka" ? "No topics yet" : "No tables yet";
+  const empty = data?.length ? "None has that in its name" : `No ${kind === "kafka" ? "topics" : "tables"} yet`;
   return html`<${Branch} result=${{ data: found, error }} empty=${empty}>${(tables) => html`
-    ${tables.slice(0, MOST_SHOWN).map((each) => html`<${TableItem} key=${each} connection=${name} table=${each} ...${rest} />`)}
-    ${tables.length > MOST_SHOWN && html`<li class="note muted">${count(tables.length - MOST_SHOWN)} more; use the filter</li>`}`}
+    ${tables.slice(0, MOST_SHOWN).map((each) =>
+      html`<${TableItem} key=${each} connection=${name} table=${each} ...${rest} />`)}
+    ${tables.length > MOST_SHOWN &&
+      html`<li class="note muted">${count(tables.length - MOST_SHOWN)} more; use the filter</li>`}`}
   <//>`;
 }
 
@@ -59,7 +63,8 @@ export function Tree({ connections, current, onChoose, ...rest }) {
   return html`<div class="row">
       <input class="grow" type="search" placeholder="Filter" aria-label="Filter tables" value=${filter}
         onInput=${(event) => setFilter(event.target.value)} />
-      <${Button} kind="quiet" small changes icon="RefreshCw" label="Read the tables again" onClick=${rest.catalog.forget} />
+      <${Button} kind="quiet" small changes icon="RefreshCw" label="Read the tables again"
+        onClick=${rest.catalog.forget} />
     </div>
     <ul class="tree" aria-label="Tables">
       ${connections.map((each) => html`<li key=${each.name}>
