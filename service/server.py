@@ -151,8 +151,8 @@ async def _prune_runs(executor: Executor) -> None:
 
 async def serve(project: Project, arguments: Namespace) -> int:
     host, port = arguments.host, arguments.port
-    if not any(project.root.glob("[!.]*")):  # a newcomer may begin in the console
-        (project.root / "flows").mkdir()
+    if all(each.suffix in (".log", ".out") for each in project.root.glob("[!.]*")):
+        (project.root / "flows").mkdir()  # a newcomer may begin in the console
     if not (project.root / "flows").is_dir():
         raise Invalid(f"{project.root} has no folder flows/; start a project with: headrace init")
     stop = asyncio.Event()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -189,22 +189,6 @@ def relabel(database: Connection, run: Run) -> None:
     """For a run that has ended, and has been read with its secrets in this transaction."""
     database.execute("UPDATE runs SET progress = ? WHERE number = ?", (_progress(run), run.number))
     tags.replace(database, [(run.number, tags.of_run(run))])
-
-
-def search(
-    database: Connection,
-    flow: str | None = None,
-    states: Collection[str] = (),
-    before: int | None = None,
-    limit: int = 50,
-) -> list[Run]:
-    """The newest first, without their inputs and their events."""
-    tests = {"flow = ?": flow, "number < ?": before}
-    where = {test: value for test, value in tests.items() if value is not None}
-    if states:
-        where["+state IN (SELECT value FROM json_each(?))"] = to_json([*states]).decode()
-    query = f"SELECT {COLUMNS} FROM runs WHERE {' AND '.join(where) or 1} ORDER BY number DESC"
-    return [*map(decode, database.execute(f"{query} LIMIT ?", (*where.values(), limit)))]
 
 
 def task_runs(

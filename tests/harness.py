@@ -111,7 +111,9 @@ class Project(ScratchProject):
     def runs(self, flow=None, *states):
         """Oldest first, without their inputs and events."""
         with closing(Store(self.root / ".headrace")) as store:
-            return store.read_blocking(lambda db: runs.search(db, flow, states, limit=-1))[::-1]
+            query = f"SELECT {runs.COLUMNS} FROM runs ORDER BY number"
+            found = store.read_blocking(lambda db: [*map(runs.decode, db.execute(query))])
+        return [r for r in found if flow in (None, r.flow) and (not states or r.state in states)]
 
     def cli(self, *words, timeout=120):
         """The real command, in a process of its own."""
