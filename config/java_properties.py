@@ -15,10 +15,12 @@ LOGIN_MODULE = f"{JAAS} module"
 UNKNOWN = UNSET_SECRET
 """Stands for a value that is not known yet: a secret that is not set, or a task's expression."""
 
+FILE_NAME = re.compile(r"[\w./~-]+")
+"""Only text like this is shown in a message. Any other may hold a password."""
 ASSIGNMENT = re.compile(r"^[ \t]*[\w.-]+[ \t]*[=:]", re.MULTILINE)
 _MODULE = re.compile(r"\s*(?:[\w$]+\.)*([\w$]+)\s+(?i:required|requisite|sufficient|optional)\b")
 _OPTION = re.compile(
-    r"""\s+([\w.-]+)\s*=\s*(?:(["'])((?:\\.|(?!\2).)*+)\2|([^\s;"']+))""", re.DOTALL
+    r"""\s+([\w.-]+)\s*=\s*(?:(["'])((?:\\.|(?!\2).)*+)\2|([^\s;"'\u2018-\u201f]+))""", re.DOTALL
 )
 
 Properties = Annotated[dict[str, Printed], WithJsonSchema({"type": ["object", "string"]})]
@@ -59,7 +61,8 @@ def _known(text: str, loading: Loading | None) -> str:
 
 
 def _parsed(text: str, loading: Loading | None) -> Any:
-    if text.lstrip().startswith('{"'):
+    text = text.removeprefix("\N{BYTE ORDER MARK}")
+    if re.match(r'\s*\{\s*"', text):
         return from_json(text)
     import javaproperties
 
@@ -78,7 +81,8 @@ def _file(name: str, loading: Loading | None) -> str:
         return Path(loading.root if loading else "", name).read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", "it is not UTF-8")
-        refuse(f"expected name=value lines, or a file of them; {name}: {cause}", "properties")
+        details = f"; {name}: {cause}" if FILE_NAME.fullmatch(name) else ""
+        refuse(f"expected name=value lines, a map, or the name of a file{details}", "properties")
 
 
 def _jaas_options(text: str) -> dict[str, str]:

@@ -137,7 +137,7 @@ def keys_of(given: Mapping[str, str], beside: Mapping[str, Any]) -> dict[str, An
     properties = {SYNONYMS.get(name, name): value for name, value in given.items()}
     keys: dict[str, Any] = _renamed(properties, {"client.id": "clientId"})
     if SERVERS in properties:
-        keys["url"] = Rendered("kafka://" + re.sub(r"\s|\w+://", "", properties[SERVERS]))
+        keys["url"] = _url(properties[SERVERS])
     if UNKNOWN in map(properties.get, (PROTOCOL, MECHANISM, JAAS)):
         return keys
     if of_registry := {name: v for name, v in properties.items() if is_registry_property(name)}:
@@ -157,6 +157,14 @@ def keys_of(given: Mapping[str, str], beside: Mapping[str, Any]) -> dict[str, An
     if protocol.startswith("SASL") and not has_login and "@" not in str(beside.get("url")):
         refuse_property(PROTOCOL, f"{protocol} needs {MECHANISM}, and {JAAS} or sasl.username")
     return keys
+
+
+def _url(servers: str) -> Rendered:
+    addresses = [each.strip() for each in servers.split(",")]
+    if servers != UNKNOWN and any(re.search(r"\s", each) for each in addresses):
+        # Other properties on the same line would end up in a host's name, and so in messages.
+        refuse_property(SERVERS, "expected host:port,host:port, and one property on each line")
+    return Rendered("kafka://" + re.sub(r"\w+://", "", ",".join(addresses)))
 
 
 def check_value(name: str, value: str, choices: str, advice: str | None = None) -> None:

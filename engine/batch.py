@@ -195,7 +195,10 @@ class Batch:
             return self
         order = sorted(faults)
         extras = _freeze(Rows.of(self.origin.extras[0], len(self.origin)), cells.integers(order))
-        replay = {"recipe": self.origin.parts[0].decoder.recipe, "entry": self.entry}
+        replay: dict[str, Any] = {
+            "recipe": self.origin.parts[0].decoder.recipe,
+            "entry": self.entry,
+        }
         replay |= {"styles": styles} if (styles := _styles(self.origin.rows)) else {}
         letters = [
             self._letter(stage, record, "", faults[record], {**replay, "row": row})

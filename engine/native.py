@@ -21,6 +21,9 @@ from .rows import MAX_COLUMNS, Column, Fault, Faults, Rows
 _ABSENT = msgspec.UNSET
 _BEYOND_JSON = frozenset({bytes, date, time, datetime})
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
+_OUT_OF_RANGE = "<value"
+"""How Arrow begins to spell what is no date or time."""
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
 
@@ -67,16 +70,17 @@ def to_arrow(values: pa.Array, column_type: ColumnType) -> pa.Array:
 
 
 def from_arrow(array: pa.Array) -> Column:
+    """Raises ValueError for a value that has no spelling."""
     kind, is_ = array.type, pa.types
     if is_.is_dictionary(kind):
         return from_arrow(array.dictionary_decode())
     if isinstance(kind, pa.JsonType):
-        return Column.from_json(pc.ascii_trim_whitespace(array.storage.cast(pa.string())))
+        documents = standard_json(array.storage.cast(pa.string()))
+        return Column.from_json(pc.ascii_trim_whitespace(documents))
     if is_.is_null(kind):
         return Column(pa.nulls(len(array), pa.string()), types.NULL)
-    if is_.is_timestamp(kind):
-        moment = types.TIMESTAMPTZ if kind.tz else types.TIMESTAMP
-        return Column(spell_moments(array, moment), moment)
+    if is_.is_timestamp(kind) or is_.is_date(kind) or is_.is_time(kind):
+        return _from_moments(array)
     if is_.is_decimal(kind):
         values = _without_exponents(array.cast(pa.string()))
         return Column(values, types.decimal_type(kind.precision, kind.scale))
@@ -88,8 +92,6 @@ def from_arrow(array: pa.Array) -> Column:
         (is_.is_integer, types.INTEGER),
         (is_.is_floating, types.DOUBLE),
         (is_.is_boolean, types.BOOLEAN),
-        (is_.is_date, types.DATE),
-        (is_.is_time, types.TIME),
     ]:
         if test(kind):
             return Column(array.cast(pa.string()), column_type)
@@ -97,6 +99,42 @@ def from_arrow(array: pa.Array) -> Column:
     if faults:
         raise ValueError(next(iter(faults.values())))
     return column
+
+
+def _from_moments(array: pa.Array) -> Column:
+    """SQL's `infinity` and `24:00:00` are no values of ours, so they make their column text."""
+    kind = array.type
+    ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+    if pa.types.is_time(kind):
+        fraction = f".{PER_SECOND[kind.unit]}".replace("1", "").rstrip(".")
+        column_type, words = types.TIME, {86_400 * PER_SECOND[kind.unit]: f"24:00:00{fraction}"}
+    else:
+        column_type, last = types.DATE, 2 ** (kind.bit_width - 1) - 1
+        words = {last: "infinity", -last: "-infinity"}
+    which = pc.index_in(ticks, pa.array(words, ticks.type))
+    if has_words := which.null_count < len(which):
+        array = pc.if_else(which.is_null(), array, None)
+    if pa.types.is_timestamp(kind):
+        column_type = types.TIMESTAMPTZ if kind.tz else types.TIMESTAMP
+        spelled = spell_moments(array, column_type)
+    else:
+        spelled = array.cast(pa.string())
+    if pc.starts_with(spelled, _OUT_OF_RANGE).true_count:
+        raise ValueError(f"a {column_type} is out of range; cast it to text")
+    if has_words:
+        return Column(pc.coalesce(spelled, cells.texts(words.values()).take(which)), types.TEXT)
+    return Column(spelled, column_type)
+
+
+def standard_json(values: pa.Array) -> pa.Array:
+    """DuckDB's has NaN and Infinity. They become strings, as in any other column of doubles."""
+    if not pc.match_substring_regex(values, "NaN|Infinity").true_count:
+        return values
+    # RE2 cannot choose a replacement, so each string and each such word gets marks around it.
+    marked = pc.replace_substring_regex(
+        values, r'("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)', "\\1\x01\\2\x01"
+    )
+    return pc.replace_substring(pc.replace_substring(marked, "\x01\x01", ""), "\x01", '"')
 
 
 def to_python(column: Column) -> list[Any]:

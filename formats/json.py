@@ -28,6 +28,9 @@ LOT_CELLS = 4096
 SWAP_LINE_ENDS = bytes.maketrans(b"\0\n", b"\n\0")
 """No JSON holds a NUL, so it can stand in for the line ends inside a value."""
 SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+CODE_POINT = r"(?i:[0-9a-cef][0-9a-f]|d[0-7]|d[89ab][0-9a-f]{2}\\(?-i:u)d[c-f])[0-9a-fA-F]{2}"
+"""Surrogates come in pairs."""
+STRING = rf'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u{CODE_POINT})*"'
 
 as_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _as_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -220,8 +223,8 @@ class KeyDecoder(JsonDecoder):
         rows, bad = JsonDecoder().decode([records[n] or b"" for n in objects])
         bare = [n for n, key in enumerate(records) if key and not key.startswith(b"{")]
         values, _ = cells.decode_utf8(pa.array([records[n] for n in bare], pa.binary()))
-        quoted = cells.select(values, cells.matches(values, r'"[^"\\]*"'))
-        values = cells.patch(values, {n: value[1:-1] for n, value in quoted})
+        if (quoted := cells.matches(values, STRING).fill_null(False)).true_count:
+            values = pc.replace_with_mask(values, quoted, cells.unquote(values.filter(quoted)))
         faults = {n: Fault("no key") for n, key in enumerate(records) if not key}
         parts = [
             replace(rows, record=cells.integers(objects).take(rows.record)),

@@ -37,7 +37,7 @@ class Trial:
     ) -> Outcome:
         """The same, for a test that has an event loop."""
         expected = None if expect is None else _validated(Expect, expect)
-        check = expected and partial(check_names, expected)
+        check = partial(check_names, expected) if expected else None
         outcome = await self._trials.run(flow, _validated(Given, given), check=check)
         report = (
             reported(judge(expected, outcome), lambda _: "") if expected else outcome.unfinished

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 import pytest
-from duckdb_file import DuckDbFile
 
+from duckdb_file import DuckDbFile
 from harness import encoded
 from headrace.engine.contracts import Trigger
 from headrace.engine.messages import Changes, Messages, Position

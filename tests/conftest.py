@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from postgres_database import PostgresDatabase
 
 import probe
 import servers
@@ -14,6 +13,7 @@ from harness import Broker, Database, Project, unique
 from headrace.config import secrets
 from headrace.config.plugins import BUILT_IN
 from mqtt_broker import Topics
+from postgres_database import PostgresDatabase
 
 
 def running(variable):

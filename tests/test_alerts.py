@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 import uvloop
-from serving import LOG, Clock, blocks, events, query, serving
 
 from harness import PUBLIC_HOOK, eventually
 from headrace.config import secrets
@@ -16,6 +15,7 @@ from headrace.state import alerts
 from headrace.state.store import Store
 from headrace.triggers.notices import reader
 from headrace.triggers.schedule import overdue
+from serving import LOG, Clock, blocks, events, query, serving
 
 FAIL = {"type": "fail", "errorMessage": "no luck"}
 CSV = {"type": "csv", "path": "out.csv"}

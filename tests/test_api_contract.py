@@ -22,7 +22,11 @@ ENDLESS = "follow_flows|follow_pipeline"
 @pytest.mark.parametrize("methods", ["GET", "POST|PUT|DELETE"], ids=["reading", "changing"])
 def test_schemathesis_finds_no_fault(project, methods):
     project.write("headrace.yaml", "connections: {local: 'duckdb:data/local.duckdb'}\n")
-    project.flow({"type": "duckdb", "connection": "local", "table": "t"}, id="stream", columns={"n": "integer"})
+    project.flow(
+        {"type": "duckdb", "connection": "local", "table": "t"},
+        id="stream",
+        columns={"n": "integer"},
+    )
     project.tasks(
         {"id": "file", "type": "write", "content": "a,b\n1,2\n", "extension": ".csv"},
         id="job",

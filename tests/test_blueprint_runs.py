@@ -12,16 +12,16 @@ from decimal import Decimal
 
 import pyarrow.parquet
 import pytest
-from change_events import INT, TEXT, Table, decimal, send, unscaled
-from duckdb_file import DuckDbFile
-from receiver import Receiver
-from test_mail import certificate, smtp  # noqa: F401
 
+from change_events import INT, TEXT, Table, decimal, send, unscaled
 from console import Api
+from duckdb_file import DuckDbFile
 from harness import eventually
 from headrace.service.blueprints import all_blueprints
 from headrace.service.scaffold import add_blueprints
+from receiver import Receiver
 from schema_registry import registry  # noqa: F401
+from test_mail import certificate, smtp  # noqa: F401
 
 MORNING = datetime(2027, 1, 4, 9, 15, tzinfo=UTC)
 USUAL_ADDRESS = "http://127.0.0.1:8080"

@@ -1,10 +1,10 @@
 """Flows that feed one another across servers, run through the command line."""
 
 import pytest
-from receiver import Receiver
 
 from file_systems import SftpFolder
 from harness import eventually
+from receiver import Receiver
 
 
 def succeed(project, *words):

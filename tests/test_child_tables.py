@@ -2,9 +2,9 @@
 # ruff: noqa: F811
 
 import pytest
+
 from any_database import LINES, database, reasons  # noqa: F401
 from duckdb_file import DuckDbFile
-
 from harness import Tombstone
 from headrace.config.errors import Halt
 

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import pytest
-from serving import seconds
 
 from headrace.config.errors import Failure
 from headrace.config.model import Loading
 from headrace.config.plugins import build
 from headrace.triggers.notices.preconditions import Preconditions, Progress
+from serving import seconds
 
 RUN = {
     "executionId": "1",

@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler
 import duckdb
 import pytest
 import uvloop
-from conftest import running
 
+from conftest import running
 from harness import unique
 from headrace.config.settings import Settings
 from headrace.connections.probing import probe

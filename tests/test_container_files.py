@@ -56,7 +56,9 @@ def test_compose_mounts_what_exists_and_publishes_only_on_loopback():
         mounted = [each.split(":")[0] for each in service.get("volumes", ()) if each[0] == "."]
         assert all((ROOT / path).exists() for path in mounted)
     assert int(SERVICES["headrace"]["stop_grace_period"][:-1]) > Settings().drain_timeout
-    (job,) = yaml.safe_load((ROOT / "examples/monitoring/prometheus.yml").read_text())["scrape_configs"]
+    (job,) = yaml.safe_load((ROOT / "examples/monitoring/prometheus.yml").read_text())[
+        "scrape_configs"
+    ]
     assert job["static_configs"] == [{"targets": [f"headrace:{instruction('EXPOSE')}"]}]
 
 

@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
-from duckdb_file import DuckDbFile
 
+from duckdb_file import DuckDbFile
 from harness import eventually
 from headrace.config.errors import Halt
 from headrace.config.expressions import ExpressionError, template

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import pytest
+
 from change_events import (
     INT,
     TEXT,
@@ -23,7 +24,6 @@ from change_events import (
     unscaled,
     wrapped,
 )
-
 from harness import unique
 from headrace.config.errors import Invalid
 from headrace.engine.contracts import Trigger

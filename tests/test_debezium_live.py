@@ -4,7 +4,6 @@ import shutil
 from contextlib import contextmanager
 
 from debezium import Debezium
-
 from harness import eventually, unique
 
 MYSQL_TABLES = """

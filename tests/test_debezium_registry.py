@@ -4,12 +4,12 @@ import json
 from datetime import date, datetime
 from decimal import Decimal
 
-from change_events import UNAVAILABLE
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from google.protobuf import message_factory
-from schema_registry import framed, logical, record, registry  # noqa: F401
 
+from change_events import UNAVAILABLE
 from headrace.formats.schemas import Source, proto_files
+from schema_registry import framed, logical, record, registry  # noqa: F401
 
 SOURCE = {"connector": "postgresql", "ts_ms": 1, "table": "t"}
 PROTOBUF = """

@@ -7,8 +7,8 @@ import sys
 from decimal import Decimal
 
 import pytest
-from duckdb_file import DuckDbFile
 
+from duckdb_file import DuckDbFile
 from harness import eventually
 from headrace.config import duckdb as model
 from headrace.config.errors import HeadraceError, Invalid, Outage

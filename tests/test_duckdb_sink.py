@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from duckdb_file import DuckDbFile
 
+from duckdb_file import DuckDbFile
 from harness import Tombstone
 from headrace.config.duckdb import DuckDbFile as File
 from headrace.config.errors import Halt, Invalid

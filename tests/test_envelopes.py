@@ -6,6 +6,8 @@ from base64 import b64encode
 from decimal import Decimal
 
 import pytest
+from pydantic import ValidationError
+
 from change_events import (
     BYTES,
     INT,
@@ -23,8 +25,6 @@ from change_events import (
     unscaled,
     wrapped,
 )
-from pydantic import ValidationError
-
 from headrace.engine.messages import TooWide
 from headrace.engine.rows import EVERY_ROW, SOLE_KEY
 from headrace.formats.envelopes.options import EnvelopeOptions

@@ -9,14 +9,14 @@ from itertools import count
 from typing import Any
 
 import pytest
-from crashing import survives
-from proxy import proxy
 
+from crashing import survives
 from harness import Project, eventually
 from headrace.config.errors import Halt, Invalid
 from headrace.engine.contracts import Trigger
 from headrace.engine.messages import Messages, Position
 from headrace.formats.json import JsonDecoder
+from proxy import proxy
 
 OUT = {"id": "out", "type": "csv", "path": "out.csv"}
 DROP = {"type": "file", "path": "in/*.csv", "ready": "renamed"}

@@ -6,14 +6,14 @@ import re
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
-from test_pipeline_task import example
-from test_python_flows import passed
 
 from file_systems import SftpFolder
 from headrace.config.errors import Invalid
 from headrace.pyflows import pool
 from headrace.service.project import Project
 from headrace.service.schema import flow_schema
+from test_pipeline_task import example
+from test_python_flows import passed
 
 KESTRA = "io.kestra.plugin."
 

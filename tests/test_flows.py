@@ -9,7 +9,6 @@ from functools import partial
 
 import pytest
 from playwright.sync_api import expect
-from serving import LOG, Clock, events, query, serving
 
 from console import HOSTILE, Api, browser, photograph
 from harness import PUBLIC_HOOK, eventually
@@ -21,6 +20,7 @@ from headrace.state import overview, paused, runs
 from headrace.state.records import Run
 from headrace.state.runs import NewRun
 from headrace.state.store import Store
+from serving import LOG, Clock, events, query, serving
 
 OUT = {"type": "csv", "path": "out.csv"}
 RETRY = {"type": "constant", "interval": "10ms", "maxAttempts": 3}

@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from headrace.formats import reader
-from headrace.formats.json import JsonDecoder
+from headrace.formats.json import JsonDecoder, KeyDecoder
 from headrace.formats.options import MAX_RECORD_BYTES, ReadOptions, Unreadable
 
 AWKWARD = ['"', '""', ",", ";", "\t", "\n", "\r", "\r\n", " ", "\\", "é", "🦊", "\ufeff", "a", "0"]
@@ -312,3 +312,11 @@ def test_white_space_between_json_values_is_not_kept():
 
 def test_cut_off_gzip_is_refused():
     assert "gzip data is damaged or cut off" in outcome(gzip.compress(b"a\n1\n")[:-4], "csv")[-1]
+
+
+def test_a_key_that_is_a_json_string_is_the_text_that_it_spells():
+    texts = ["plain", "é", "😀", 'a"b\\c\n', ""]
+    others = [r'"\ud83d"', r'"c:\x"', '"a"b"', "bare"]
+    keys, faults = KeyDecoder().decode([key.encode() for key in [*map(json.dumps, texts), *others]])
+    (column,) = keys.columns.values()
+    assert (column.values.to_pylist(), faults) == (texts + others, {})

@@ -4,11 +4,11 @@ import time
 from itertools import count
 
 import pytest
-from crashing import survives
-from receiver import Receiver
 
+from crashing import survives
 from harness import Project
 from headrace.config.errors import Halt, Invalid
+from receiver import Receiver
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
-from test_sql import OUT, reasons, written
-from test_sql_limits import refusal
 
 from headrace.config.errors import Halt, Outage
+from test_sql import OUT, reasons, written
+from test_sql_limits import refusal
 
 
 class Request(NamedTuple):

@@ -9,12 +9,12 @@ from email import message_from_bytes, policy
 from urllib.parse import parse_qsl
 
 import pytest
-from test_http_source import serve  # noqa: F401
-from test_mail import certificate  # noqa: F401
 
 from harness import PUBLIC_HOOK, eventually
 from headrace.config.errors import Invalid
 from headrace.service.project import Project
+from test_http_source import serve  # noqa: F401
+from test_mail import certificate  # noqa: F401
 
 AWKWARD = "O'Brien \"&<b>=/?#%20\\ é"
 VALUE = "{{ inputs.value }}"

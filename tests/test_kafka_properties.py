@@ -127,6 +127,19 @@ def test_a_login_goes_to_another_machine_in_clear_only_if_the_user_says_so(
     assert named(project, connection).tls_mode == tls
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffbootstrap.servers=a, \\\r\n  b\r\nsasl.username=u\r\nsasl.password=p\r\n",
+        '{\n  "bootstrap.servers": "a,b",\n  "sasl.username": "u",\n  "sasl.password": "p"\n}',
+    ],
+)
+def test_text_may_come_from_windows_or_be_indented_json(project, text, monkeypatch):
+    monkeypatch.setenv("ALL", text)
+    connection = named(project, {"properties": "{{ secret('ALL') }}"})
+    assert (connection.addresses, connection.login) == ([("a", 9092), ("b", 9092)], ("u", "p"))
+
+
 def test_a_secret_stays_what_it_is_in_text_and_in_a_login_module(project, monkeypatch):
     monkeypatch.setenv("P", AWKWARD)
     monkeypatch.setenv("JAAS", f'{PLAIN} username="u" password="whole";')
@@ -240,6 +253,11 @@ def test_the_registrys_properties_and_kestras_stores_become_keys(project):
         ({"properties": SASL | {"sasl.jaas.config": f'{PLAIN} password="hunter2'}}, "a login mod"),
         ({"properties": SASL | {"sasl.jaas.config": f'{PLAIN} tokenauth="true";'}}, "tokenauth"),
         ({"properties": "bootstrap.servers=b\nsasl.password=wrapped\nhunter2"}, "not a property"),
+        ({"properties": f'{PLAIN} password="hunter2";'}, "expected name=value lines"),
+        ({"properties": "{'sasl.password': 'hunter2'}"}, "expected name=value lines"),
+        ({"properties": "-X sasl.password=hunter2"}, "expected name=value lines"),
+        ({"properties": "bootstrap.servers=b sasl.password=hunter2"}, "one property on each line"),
+        ({"properties": SASL | {"sasl.jaas.config": f"{PLAIN} password=“hunter2”;"}}, "a login m"),
         ({"properties": "missing.properties"}, "missing.properties: No such file"),
         ({"properties": {"acks": "all"}}, "either url or the property bootstrap.servers"),
         ({"url": "kafka://b", "properties": SERVERS}, "either url or the property"),

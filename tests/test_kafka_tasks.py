@@ -5,11 +5,11 @@ from decimal import Decimal
 from itertools import count
 
 import pytest
-from crashing import survives
-from test_pipeline_task import example, resume
 
+from crashing import survives
 from harness import Project, eventually, unique
 from headrace.formats import ion
+from test_pipeline_task import example, resume
 
 
 def consume(kafka, topic, **keys):

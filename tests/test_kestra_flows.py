@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from test_http_source import serve  # noqa: F401
 
 from headrace.config.errors import Invalid
 from headrace.config.expressions import template
@@ -11,6 +10,7 @@ from headrace.config.expressions.pieces import as_pasted
 from headrace.config.expressions.sql import to_sql
 from headrace.config.inputs import convert
 from headrace.service.project import Project
+from test_http_source import serve  # noqa: F401
 
 KESTRA = "io.kestra.plugin."
 TEXT = [{"id": "text", "type": "STRING"}]

@@ -10,11 +10,11 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from receiver import Receiver
 
 from harness import PUBLIC_HOOK, eventually, unique
 from headrace.engine.tracing import SpanId
 from prometheus import Prometheus
+from receiver import Receiver
 from servers import free_port
 
 MONITORING = Path(__file__).parent.parent / "examples/monitoring"

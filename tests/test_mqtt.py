@@ -8,8 +8,6 @@ import signal
 
 import pytest
 import uvloop
-from proxy import proxy
-from serving import query, serving
 
 from brokers import Mosquitto
 from harness import eventually
@@ -21,6 +19,8 @@ from headrace.connections.mqtt.topics import overlap
 from headrace.service.project import Project
 from headrace.triggers.mqtt import intake
 from mqtt_broker import numbered, own_broker, restart
+from proxy import proxy
+from serving import query, serving
 
 CSV = {"type": "csv", "path": "out.csv"}
 BY_N = {"field": "n"}

@@ -1,12 +1,12 @@
 """MQTT in flows of tasks, against Mosquitto."""
 
 import pytest
-from proxy import proxy
-from serving import LOG, events, query, serving
 
 from harness import eventually
 from headrace.formats import ion
 from mqtt_broker import numbered, own_broker
+from proxy import proxy
+from serving import LOG, events, query, serving
 
 KESTRA = "io.kestra.plugin.mqtt."
 

@@ -5,9 +5,8 @@ import json
 from itertools import count
 
 import pytest
-from crashing import survives
-from test_mysql_connection import account
 
+from crashing import survives
 from harness import Project
 from headrace.config.errors import HeadraceError
 from headrace.connections.tables.session import ServerDatabase
@@ -16,6 +15,7 @@ from headrace.engine.messages import Position
 from headrace.engine.rows import NO_ROWS
 from headrace.testing.project import STREAM
 from headrace.testing.sinks import claim, opened, rows_of
+from test_mysql_connection import account
 
 FILES = {"type": "file", "path": "in/*", "ready": "renamed"}
 PLAIN = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(9));"

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import uvloop
 import yaml
-from crashing import survives
 
+from crashing import survives
 from harness import Project, eventually
 from headrace.config.errors import Invalid, Outage
 from headrace.formats.sidecar import Sidecar

@@ -9,11 +9,11 @@ from decimal import Decimal
 from itertools import count
 
 import pytest
-from proxy import proxy
 
 from harness import Tombstone, eventually
 from headrace.config.errors import Halt, Invalid
 from headrace.sinks.postgres import database, loader
+from proxy import proxy
 
 PLAIN = "CREATE TABLE t (id int PRIMARY KEY, v text);"
 UID = "0e984725-c51c-4bf4-9960-e1c80e27aba0"

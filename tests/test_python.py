@@ -3,9 +3,9 @@
 import textwrap
 
 import pytest
-from test_sql import OUT, reasons, written
 
 from headrace.config.errors import Halt, Invalid, Outage
+from test_sql import OUT, reasons, written
 
 
 def use(project, body, per="record", sink=OUT):

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
-from asking import answer_to, ask, options
 
+from asking import answer_to, ask, options
 from harness import encoded, eventually, unique
 from headrace.config.errors import Failure
 from headrace.connections.kafka.cluster import Cluster
 from headrace.connections.query import Progress, Reach, open_query
+from headrace.connections.query.scratch import scratch_folder
 
 DAY = 86_400_000
 START = 20_000 * DAY - 500
@@ -336,3 +337,13 @@ def test_a_topic_larger_than_memory_is_sorted_and_grouped_and_can_be_cancelled(k
 
     asyncio.run(main())
     assert list(tmp_path.iterdir()) == []
+
+
+def test_what_a_killed_query_left_on_disk_goes_with_the_next_one(tmp_path):
+    (left := tmp_path / "headrace-query-killed").mkdir()
+    (left / "lock").touch()
+    with scratch_folder(tmp_path) as in_use:
+        (in_use / "spill").touch()
+        assert ask("select 1", None, Reach(scratch=tmp_path)).rows == [(1,)]
+        assert [*tmp_path.iterdir()] == [in_use]
+    assert not any(tmp_path.iterdir())

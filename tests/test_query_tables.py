@@ -6,8 +6,8 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from asking import ask, options
 
+from asking import ask, options
 from harness import unique
 from headrace.config.connection import Connection
 from headrace.config.errors import Failure, Invalid
@@ -265,6 +265,32 @@ def test_the_rest_of_select(kafka, on):
     assert joined.rows[0] == ("a", "2024", "0.5") * 2
     with pytest.raises(Failure, match="Could not convert string"):
         ask(f"select shop::int from {topic}", on, form="text")
+
+
+def test_a_pattern_finds_a_column_outside_the_selected_records(kafka, on):
+    topic = topic_of(kafka, [{"n": 1}, {"late": 2}])
+    assert ask(f"select columns('la.*') from {topic} where _offset = 0", on).rows == [(None,)]
+    with pytest.raises(Invalid, match="no column matches the pattern"):
+        ask(f"select columns('x') from {topic} where _offset = 0", on)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("['101'::bit]", '["101"]'),
+        ("{t: '10:00:00+02'::timetz}", '{"t":"10:00:00+02"}'),
+        ("map {1: 2::bignum}", '{"1":2}'),
+        ("1::variant", "1"),
+    ],
+)
+def test_a_nested_value_that_arrow_would_change_comes_as_json(value, text):
+    assert ask(f"select {value}", None).rows == [(text,)]
+
+
+@pytest.mark.parametrize("value", ["date 'infinity'", "timestamptz '-infinity'", "time '24:00'"])
+def test_a_moment_that_python_lacks_is_refused_by_its_column(value):
+    with pytest.raises(Failure, match=r"the column 'x' holds .* cast it to VARCHAR"):
+        ask(f"select {value} as x", None)
 
 
 def test_a_topic_joins_files_database_tables_and_another_cluster(kafka, on, mysql, project):

@@ -9,12 +9,12 @@ from itertools import count
 from threading import Thread
 
 import pytest
-from crashing import survives
-from proxy import proxy
 
+from crashing import survives
 from harness import Project
 from headrace.config.errors import Failure, Halt
 from headrace.tasks.pipeline.stages import fill
+from proxy import proxy
 from written_files import records_in
 
 DROP = [{"type": "file", "path": "in/*", "ready": "renamed"}]

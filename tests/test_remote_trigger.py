@@ -11,8 +11,6 @@ from pathlib import Path
 
 import asyncssh
 import pytest
-from test_file_trigger import CLEARINGS, OUT, Crash, fail_commit, numbers, table
-from test_stream_runs import NOTHING, ended
 
 from file_systems import Bucket, SftpFolder
 from harness import eventually
@@ -23,6 +21,8 @@ from headrace.connections.remote.s3 import S3
 from headrace.connections.remote.sftp import Sftp
 from headrace.service.project import Project as LoadedProject
 from headrace.triggers.file import spool
+from test_file_trigger import CLEARINGS, OUT, Crash, fail_commit, numbers, table
+from test_stream_runs import NOTHING, ended
 
 LAST_YEAR = time.time() - 365 * 86400
 

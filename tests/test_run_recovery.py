@@ -9,9 +9,9 @@ from itertools import count
 
 import pytest
 import uvloop
-from crashing import survives
 
 import probe as probes
+from crashing import survives
 from headrace.config.errors import Outage
 from headrace.config.plugins import BUILT_IN
 from headrace.service import attending

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 import uvloop
-from serving import serving
 
 from harness import eventually
 from headrace.config import secrets
@@ -30,6 +29,7 @@ from headrace.state import journal, retention, runs, sealing
 from headrace.state.records import Run, TaskRun
 from headrace.state.store import Store
 from probe import broken, calls, group, probe, say, sleep, subflow
+from serving import serving
 
 pytestmark = pytest.mark.usefixtures("with_probe")
 ASK = {"id": "ask", "type": "pause", "onResume": [{"id": "n", "type": "INT"}]}

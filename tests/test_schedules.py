@@ -8,13 +8,13 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 import pytest
-from serving import LOG, Clock, blocks, events, query, seconds, serving
 
 from harness import eventually
 from headrace.config.errors import Invalid
 from headrace.service.cli import execute
 from headrace.service.project import Project
 from headrace.triggers.schedule.cron import Cron
+from serving import LOG, Clock, blocks, events, query, seconds, serving
 
 KESTRA = "io.kestra.plugin.core.trigger.Schedule"
 WAIT = {"type": "pause"}

@@ -116,6 +116,7 @@ def test_records_wait_as_dead_letters_for_a_registry_and_then_for_their_schemas(
     registry.register(ORDER, id=7)
     replay(project, code=3)
     assert project.letters()[-1].reason.startswith("its key cannot be read: the schema registry")
+    assert "metadata: {id: keyBytes}" in project.letters()[-1].reason
 
     registry.register("string", id=8)
     replay(project)

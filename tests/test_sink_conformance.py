@@ -4,14 +4,14 @@ import json
 from itertools import count
 from pathlib import Path
 
-import crashing
 import pytest
+
+import crashing
 from conftest import running
 from crashing import survives
-from receiver import Receiver
-
 from harness import Database, Project
 from headrace.testing.sinks import OUTPUT, SinkConformance, Subject
+from receiver import Receiver
 from written_files import records_in
 
 BY_DAY = {"partitionBy": {"column": "day"}}

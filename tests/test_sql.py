@@ -210,3 +210,24 @@ def test_declared_types_are_used(project):
     project.flow(sql("select p * 2, d + 1, hour(t), d || '' from rows"), OUT, columns=columns)
     project.push({"p": 1.5, "d": "01/06/2025", "t": "10:30:00"})
     assert written(project) == ["3.00|2025-06-02|10|2025-06-01"]
+
+
+@pytest.mark.parametrize(
+    ("value", "spelled"),
+    [
+        ("v::date", ["2025-06-01", "infinity", "-infinity"]),
+        ("v::timestamptz", ["2025-06-01T00:00:00Z", "infinity", "-infinity"]),
+        ("if(v = 'infinity', '24:00', null)::time", ["~", "24:00:00.000000", "~"]),
+        ("[try_cast(v::text as double)]", ["[null]", '["Infinity"]', '["-Infinity"]']),
+    ],
+)
+def test_endless_values_are_spelled_out(project, value, spelled):
+    records = [{"v": each} for each in ("2025-06-01", "infinity", "-infinity")]
+    query = f"select {value} as v from (select v || '' as v from rows)"
+    assert on_json(project, query, *records) == spelled
+
+
+def test_a_date_that_cannot_be_spelled_is_a_dead_letter(project):
+    query = "select date '2025-01-01' + days::int as day from rows"
+    assert on_json(project, query, {"days": 1}, {"days": 99_000_000}) == ["2025-01-02"]
+    assert "date is out of range" in reasons(project)[0]

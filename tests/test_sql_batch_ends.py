@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from test_sql import OUT, sql
 
 from harness import Project
+from test_sql import OUT, sql
 
 VALUES = [
     *("1", "-7", "0", "2.5", "0.125", "1.50", "1e3", "0.30000000000000004", "9007199254740993"),

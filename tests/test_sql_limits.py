@@ -4,11 +4,11 @@ import socket
 
 import duckdb
 import pytest
-from test_sql import OUT, on_json, sql, written
 
 from headrace.config.errors import Invalid
 from headrace.connections.duckdb.database import connect
 from headrace.service.project import Project
+from test_sql import OUT, on_json, sql, written
 
 
 def refusal(project, *stages):

@@ -1,10 +1,10 @@
 """Joins to look-up files and tables."""
 
 import pytest
-from test_sql import OUT, sql, written
 
 from harness import eventually
 from headrace.config.errors import Halt, Outage
+from test_sql import OUT, sql, written
 
 RATES = "code,name,rate\n007,Bond,1.25\n7,Seven,0.5\nA1,Other,2\n"
 

@@ -1,10 +1,10 @@
 """On a file or a source, SQL sees the whole input."""
 
 import pytest
-from test_sql import OUT, on_csv, reasons, sql, written
 
 from headrace.config.errors import Halt
 from headrace.connections.duckdb import database
+from test_sql import OUT, on_csv, reasons, sql, written
 
 SALES = "zip,n,price\n00731,10,1.5\n10001,9,2.25\n00731,100,1.50\n"
 

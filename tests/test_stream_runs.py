@@ -6,7 +6,6 @@ import re
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from test_pipeline_task import example
 
 from harness import eventually
 from headrace.config.errors import Invalid
@@ -16,6 +15,7 @@ from headrace.triggers.file import FileTrigger
 from headrace.triggers.file.folder import Changed
 from headrace.triggers.file.local import LocalFolder
 from headrace.triggers.file.whole import Whole
+from test_pipeline_task import example
 
 NOTHING = {"type": "log", "message": "done"}
 REALTIME = "io.kestra.plugin.kafka.RealtimeTrigger"

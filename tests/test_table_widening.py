@@ -4,8 +4,8 @@
 from decimal import Decimal
 
 import pytest
-from any_database import database, reasons  # noqa: F401
 
+from any_database import database, reasons  # noqa: F401
 from schema_registry import record, registry  # noqa: F401
 
 SPELLINGS = {

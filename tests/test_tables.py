@@ -6,8 +6,8 @@ import re
 import struct
 
 import pytest
-from any_database import LINES, database, reasons, send  # noqa: F401
 
+from any_database import LINES, database, reasons, send  # noqa: F401
 from harness import encoded, eventually
 from headrace.config.errors import Invalid
 from headrace.engine.rows import EVERY_ROW

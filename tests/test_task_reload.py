@@ -1,8 +1,7 @@
 """Flows of tasks in the service, while their files and the settings change."""
 
-from serving import LOG, events, seconds, serving
-
 from harness import PUBLIC_HOOK, eventually
+from serving import LOG, events, seconds, serving
 
 TICK = {"type": "schedule", "cron": "* * * * * *", "withSeconds": True}
 WAIT = {"type": "pause"}

@@ -1,10 +1,10 @@
 """The `validate` transform and the `route` stage."""
 
 import pytest
-from test_sql import OUT, sql, written
-from test_sql_limits import refusal
 
 from harness import Tombstone
+from test_sql import OUT, sql, written
+from test_sql_limits import refusal
 
 
 def sink(name):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from test_docs import ROOT, blocks
 from test_http_source import serve  # noqa: F401
 from test_mail import certificate, smtp  # noqa: F401

@@ -1,9 +1,8 @@
 """Install the programs that tests start for themselves, so that no two tests do so at once."""
 
-from debezium import Debezium
-
 import chromium
 from brokers import Kafka
+from debezium import Debezium
 from kdc import Kdc
 from prometheus import Prometheus
 from registries import Apicurio

@@ -9,7 +9,7 @@ from duckdb.sqltypes import DuckDBPyType
 from ...config import types
 from ...engine import cells
 from ...engine.contracts import BadData
-from ...engine.native import from_arrow
+from ...engine.native import PER_SECOND, from_arrow, standard_json
 from ...engine.rows import Column, Rows
 
 NESTED = frozenset({"list", "array", "struct", "tuple", "map", "union", "variant"})
@@ -18,7 +18,6 @@ AS_TEXT = frozenset({"interval", "bit", "time with time zone", "enum", "geometry
 """With `LONG_INTEGERS`, those that Arrow would change or not understand."""
 REAL_DAYS = -719_162, 2_932_896
 """Of the years 1 to 9999, since 1970."""
-PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 MAX_DECIMAL_DIGITS = 76
 
 
@@ -50,9 +49,9 @@ def _is_json(kind: DuckDBPyType) -> bool:
 
 def _native(name: str, kind: DuckDBPyType, values: pa.Array) -> pa.Array:
     if _is_json(kind):
-        return pa.ExtensionArray.from_storage(pa.json_(), _standard_json(values))
+        return pa.ExtensionArray.from_storage(pa.json_(), standard_json(values))
     if kind.id not in LONG_INTEGERS:
-        return _real_moments(name, values)
+        return real_moments(name, values)
     try:
         return values.cast(pa.decimal256(MAX_DECIMAL_DIGITS, 0))
     except pa.ArrowInvalid:
@@ -61,40 +60,26 @@ def _native(name: str, kind: DuckDBPyType, values: pa.Array) -> pa.Array:
 
 def _column(name: str, kind: DuckDBPyType, values: pa.Array) -> Column:
     if _is_json(kind):
-        return Column.from_json(pc.ascii_trim_whitespace(_standard_json(values)))
+        return Column.from_json(pc.ascii_trim_whitespace(standard_json(values)))
     if kind.id in LONG_INTEGERS:
         return Column(values, types.NUMBER)
     if kind.id == "blob":
         return Column(cells.from_bytes(values.to_pylist()), types.BINARY)
     if pa.types.is_time(values.type):
         return _times(values)
-    return from_arrow(_real_moments(name, values))
-
-
-def _standard_json(values: pa.Array) -> pa.Array:
-    """DuckDB's has NaN and Infinity. They become strings, as in any other column of doubles."""
-    if not pc.match_substring_regex(values, "NaN|Infinity").true_count:
-        return values
-    # RE2 cannot choose a replacement, so each string and each such word gets marks around it.
-    marked = pc.replace_substring_regex(
-        values, r'("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)', "\\1\x01\\2\x01"
-    )
-    return pc.replace_substring(pc.replace_substring(marked, "\x01\x01", ""), "\x01", '"')
+    return from_arrow(real_moments(name, values))
 
 
 def _times(values: pa.Array) -> Column:
-    """DuckDB has 24:00:00, which is no time for Arrow or Python."""
-    ticks = values.view(pa.int64())
-    is_midnight = pc.equal(ticks, 86_400 * PER_SECOND[values.type.unit])
-    spelled = pc.if_else(is_midnight, 0, ticks).view(values.type).cast(pa.string())
-    spelled = pc.ascii_rtrim(pc.ascii_rtrim(spelled, "0"), ".")
-    if is_midnight.true_count or values.type.unit == "ns":
-        return Column(pc.if_else(is_midnight, cells.text("24:00:00"), spelled), types.TEXT)
-    return Column(spelled, types.TIME)
+    column = from_arrow(values)
+    spelled = pc.ascii_rtrim(pc.ascii_rtrim(column.values, "0"), ".")
+    return Column(spelled, types.TEXT if values.type.unit == "ns" else column.type)
 
 
-def _real_moments(name: str, values: pa.Array) -> pa.Array:
-    """Arrow would take infinity for a day like any other."""
+def real_moments(name: str, values: pa.Array) -> pa.Array:
+    """Arrow would take infinity for a day like any other, and Python 24:00:00 for 00:00:00."""
+    if pa.types.is_time(values.type) and from_arrow(values).type == types.TEXT:
+        raise BadData(f"the column '{name}' holds 24:00:00; cast it to VARCHAR")
     if pa.types.is_date(values.type):
         ticks, per_day = values.view(pa.int32()), 1
     elif pa.types.is_timestamp(values.type):

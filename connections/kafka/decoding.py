@@ -27,6 +27,10 @@ from .records import Part
 from .records import unpack as unpack_fetch
 
 YEAR_10000_MS = 253402300800000
+IF_BINARY = (
+    "if it is a binary key that only starts with a zero, take it with metadata: {id: keyBytes}, "
+    "or as _key_bytes in a query"
+)
 
 
 def topic_of(place: str) -> str | None:
@@ -119,7 +123,8 @@ class Decoding:
                 keyed = await in_thread(self._with_key_fields, run, key, value)
             elif isinstance(key, str):
                 unknown = Extra(types.UNTYPED, [None] * len(run.records))
-                keyed = [(self._with_key(run, unknown), f"its key cannot be read: {key}")]
+                reason = f"its key cannot be read: {key}; {IF_BINARY}"
+                keyed = [(self._with_key(run, unknown), reason)]
             else:
                 keyed = [(run, value)]
             for part, verdict in keyed:

@@ -155,9 +155,9 @@ class Membership:
                     return
 
     async def _count_partitions(self) -> Counts:
-        return {
-            name: len(each.leaders) for name, each in (await self._cluster.topics(None)).items()
-        }
+        """The coordinator is asked, since waiting for another broker would hold up heartbeats."""
+        topics = await self._cluster.topics(None, self._coordinator)
+        return {name: len(each.leaders) for name, each in topics.items()}
 
     def _watched(self, counts: Counts) -> Counts:
         return {

@@ -1,14 +1,14 @@
 """Metadata version 10, the first that gives topic ids. aiokafka stops short of it."""
 
 from io import BytesIO
-from typing import Any
 
 from aiokafka.protocol.api import Request, RequestStruct, Response
-from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema
+from aiokafka.protocol.types import Boolean, CompactArray, Int16, Int32
+
+from .flexible import TEXT, struct_of
 
 METADATA = 3
 NO_ID = bytes(16)
-_TEXT = CompactString("utf-8")
 
 
 class _Uuid:
@@ -21,25 +21,21 @@ class _Uuid:
         return data.read(16)
 
 
-def _fields(**fields: Any) -> Any:
-    return Schema(*fields.items(), tagged_fields=())
-
-
 class _Response(Response):  # type: ignore[misc]
     API_KEY, API_VERSION = METADATA, 10
-    SCHEMA = _fields(
+    SCHEMA = struct_of(
         throttle_time_ms=Int32,
-        brokers=CompactArray(_fields(node=Int32, host=_TEXT, port=Int32, rack=_TEXT)),
-        cluster_id=_TEXT,
+        brokers=CompactArray(struct_of(node=Int32, host=TEXT, port=Int32, rack=TEXT)),
+        cluster_id=TEXT,
         controller_id=Int32,
         topics=CompactArray(
-            _fields(
+            struct_of(
                 error=Int16,
-                name=_TEXT,
+                name=TEXT,
                 id=_Uuid,
                 internal=Boolean,
                 partitions=CompactArray(
-                    _fields(
+                    struct_of(
                         error=Int16,
                         partition=Int32,
                         leader=Int32,
@@ -59,8 +55,8 @@ class _Response(Response):  # type: ignore[misc]
 class _Request(RequestStruct):  # type: ignore[misc]
     API_KEY, API_VERSION = METADATA, 10
     RESPONSE_TYPE = _Response
-    SCHEMA = _fields(
-        topics=CompactArray(_fields(id=_Uuid, name=_TEXT)),
+    SCHEMA = struct_of(
+        topics=CompactArray(struct_of(id=_Uuid, name=TEXT)),
         allow_auto_topic_creation=Boolean,
         include_cluster_operations=Boolean,
         include_topic_operations=Boolean,

@@ -21,6 +21,7 @@ from .table import Table
 from .uses import Use, names_of
 
 UNKNOWN_NAME = re.compile(r'(?:Referenced (?:column|table)|column named|Column|find key) "([^"]+)"')
+NO_MATCH = re.compile(r"empty set of columns|No matching columns found")
 WRONG_TYPE = re.compile(r"No function matches|Cannot (compare|extract|mix)|is not a struct")
 
 
@@ -65,7 +66,9 @@ class Binding:
         if name := self._unknown_name():
             return "find key" in self._error or name.lower() not in {*METADATA, *table.names}
         if self._error:
-            return bool(WRONG_TYPE.search(self._error)) or not table.names
+            return (
+                any(each.search(self._error) for each in (WRONG_TYPE, NO_MATCH)) or not table.names
+            )
         uses = [use for use, each in self._program.tables.items() if each is table]
         lacks_columns = table.wanted.fields is None and not table.names
         return lacks_columns or any(self._may_mean_outer(use) for use in uses)
@@ -93,6 +96,8 @@ class Binding:
         return next(fitting, None)
 
     async def _complaint(self) -> str:
+        if NO_MATCH.search(self._error):  # DuckDB would quote the pattern as it was rewritten
+            return "no column matches the pattern in COLUMNS() or after *; DESCRIBE lists them"
         if not (name := self._unknown_name()) or "find key" in self._error:
             return self._error
         if name.lower() in METADATA:

@@ -5,9 +5,13 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
+from ...config.errors import Failure
+from ...engine.contracts import BadData
 from ...engine.rows import Column, Rows
 from ..duckdb.query import EXOTIC, NESTED, result_column, storable
+from ..duckdb_file.results import real_moments
 from .answer import Answer, Heading
 from .options import Progress
 from .program import Program, Relation
@@ -17,7 +21,7 @@ from .table import FILLER, unused
 T = TypeVar("T", pa.RecordBatch, Rows)
 BATCH_BYTES = 4 << 20
 MOST_ROWS = 1 << 16
-NOT_IN_ARROW = EXOTIC - {"interval"}
+NOT_IN_ARROW = EXOTIC - {"interval", "uuid"} | {"variant"}
 """These would come as DuckDB's own bytes, or lose a part."""
 
 
@@ -37,7 +41,7 @@ class Result(Answer):
         ]
         native = self._for_arrow(bound).limit(0).to_arrow_table().schema
         self.schema = pa.schema(
-            (label, pa.json_() if str(self._types[n]) == "JSON" else native[n].type)
+            (label, pa.json_() if _comes_as_json(self._types[n]) else native[n].type)
             for label, n in zip(labels, self._shown, strict=True)
         )
         self._reading = ExitStack()
@@ -63,11 +67,16 @@ class Result(Answer):
 
     def _batches(self) -> Generator[pa.RecordBatch, None, None]:
         for batch in self._read(self._for_arrow(self._program.prepare({}))):
+            try:
+                for name, array in zip(self._names, batch.columns, strict=True):
+                    real_moments(name, array)
+            except BadData as error:
+                raise Failure(str(error)) from None
             yield batch.select(self._shown).rename_columns(self.schema.names).cast(self.schema)
 
     def _for_arrow(self, relation: Relation) -> Relation:
         kinds = enumerate(self._types, 1)
-        forms = (f"#{n}::VARCHAR" if kind.id in NOT_IN_ARROW else f"#{n}" for n, kind in kinds)
+        forms = (f"#{n}" if _fits_arrow(kind) else storable(f"#{n}", kind.id) for n, kind in kinds)
         return relation.project(", ".join(forms))
 
     def _rows(self) -> Generator[Rows, None, None]:
@@ -93,6 +102,17 @@ class Result(Answer):
         with relation.to_arrow_reader(max(1, min(MOST_ROWS, BATCH_BYTES // width))) as reader:
             yield next(iter(reader), pa.RecordBatch.from_pylist([], reader.schema))
             yield from reader
+
+
+def _fits_arrow(kind: DuckDBPyType) -> bool:
+    if kind.id in NOT_IN_ARROW:
+        return False
+    members = kind.children if kind.id in NESTED else ()
+    return all(_fits_arrow(each) for _, each in members if isinstance(each, DuckDBPyType))
+
+
+def _comes_as_json(kind: DuckDBPyType) -> bool:
+    return str(kind) == "JSON" or (kind.id in NESTED and not _fits_arrow(kind))
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

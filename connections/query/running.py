@@ -1,14 +1,12 @@
 """A query from start to end: parse, find the tables, push down, read, bind, and answer."""
 
-import tempfile
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-from ...config.errors import Invalid, Outage
+from ...config.errors import Invalid
 from ...engine.threads import in_thread
 from ..databases.session import SESSIONS
 from ..duckdb.syntax import Tree, descendants, to_tree
@@ -24,6 +22,7 @@ from .parsing import parse
 from .program import Program, rehearse
 from .results import Result
 from .runtime import Runtime
+from .scratch import scratch_folder
 from .source import METADATA, Given, Source, Wanted
 from .table import Table
 from .topics import Topic
@@ -54,7 +53,7 @@ async def _over_tables(
     stack: AsyncExitStack,
 ) -> Answer:
     parsed = await in_thread(parse, sql)
-    query, folder = parsed.tree, stack.enter_context(_scratch(reach.scratch))
+    query, folder = parsed.tree, stack.enter_context(scratch_folder(reach.scratch))
     files = await stack.enter_async_context(AsyncExitStack())  # they outlast DuckDB's threads
     runtime = await stack.enter_async_context(Runtime.opened(folder, reach.memory_bytes))
     await runtime.run(bind_parameters, query, parameters, runtime.connection)
@@ -116,14 +115,3 @@ def _only_describes(query: Tree) -> bool:
     return (
         len(list(find_uses(query))) == 1 and inner.get("from_table", {}).get("type") == "BASE_TABLE"
     )
-
-
-@contextmanager
-def _scratch(parent: Path | None) -> Iterator[Path]:
-    try:
-        folder = tempfile.TemporaryDirectory(prefix="headrace-query-", dir=parent)
-    except OSError as error:
-        where = parent or tempfile.gettempdir()
-        raise Outage(f"cannot hold rows in {where}: {error.strerror}") from None
-    with folder as name:
-        yield Path(name)

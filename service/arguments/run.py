@@ -28,7 +28,7 @@ def _run(project: "Project", arguments: argparse.Namespace) -> Coroutine[Any, An
 
         return run_elsewhere(project, arguments)
     # The operation looks for the flow again, and loading a Python flow takes a process.
-    project.find = cache(project.find)  # type: ignore[method-assign,assignment]
+    project.find = cache(project.find)  # type: ignore[method-assign]
     if isinstance(plan := project.find(arguments.flow), Plan):
         from ..once import run_flow
 

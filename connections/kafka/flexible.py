@@ -1,0 +1,12 @@
+"""Kafka's flexible versions, for the requests that aiokafka lacks."""
+
+from typing import Any
+
+from aiokafka.protocol.types import CompactString, Schema
+
+TEXT = CompactString("utf-8")
+
+
+def struct_of(**fields: Any) -> Any:
+    """Each one ends with tagged fields."""
+    return Schema(*fields.items(), tagged_fields=())
