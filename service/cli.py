@@ -84,4 +84,6 @@ def execute(words: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     runtime.prepare()
+    if sys.argv[1:2] == ["query"]:
+        runtime.forgo_numpy()
     sys.exit(execute())

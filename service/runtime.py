@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import sys
 from collections.abc import Coroutine
 from typing import Any
 
@@ -21,6 +22,12 @@ def prepare() -> None:
         # Otherwise glibc maps each batch's buffers afresh, and every page of them faults.
         mallopt(M_MMAP_THRESHOLD, 16 << 20)
         mallopt(M_TRIM_THRESHOLD, 32 << 20)
+
+
+def forgo_numpy() -> None:
+    """Where no user's code will run. pyarrow loads it if it can, for 30 MB and 50 ms."""
+    for name in ("numpy", "pandas"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def release_memory() -> None:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 
 import pyarrow as pa
 
@@ -10,6 +11,7 @@ from ...engine.rows import Rows
 from ...engine.threads import in_thread
 from ...formats import csv_encode, json_encode, terminal
 from ..query import Answer
+from ..query.ahead import ahead
 from .output import Output
 
 GROUP_BYTES = 16 << 20
@@ -35,13 +37,18 @@ class Encoder:
 
     def chunks(self) -> AsyncGenerator[bytes, None]:
         """Unless they are compressed or Parquet, each is whole lines of UTF-8."""
-        return self._parquet() if self._output.format == "parquet" else self._text()
+        return self._parquet() if self._output.format == "parquet" else ahead(self._text())
 
     async def _text(self) -> AsyncGenerator[bytes, None]:
         header = self._csv.header(self._names) if self._output.format == "csv" else b""
+        async with aclosing(ahead(self._rows())) as batches:
+            async for rows in batches:
+                yield await in_thread(self._encode, header, rows)
+                header = b""
+
+    async def _rows(self) -> AsyncGenerator[Rows, None]:
         async for rows in self._answer.rows():
-            yield await in_thread(self._encode, header, rows)
-            header = b""
+            yield rows
 
     def _encode(self, header: bytes, rows: Rows) -> bytes:
         data = header + self._lines(rows)
