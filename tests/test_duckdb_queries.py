@@ -62,6 +62,9 @@ def test_every_type_is_read_exactly(project, duck):
     sql = f"SELECT {', '.join(f'{each} AS c{n}' for n, each in enumerate(values))}"
     (rows,) = read(duck, sql)
     assert [each.as_json()[0].as_py() for each in rows.columns.values()] == list(values.values())
+    with pytest.raises(HeadraceError, match="holds 24:00:00"):  # Python would make 00:00 of it
+        read(duck, sql, read_arrow)
+    sql = sql.replace("24:00", "23:00")
     (none,), (one,) = read(duck, f"{sql} LIMIT 0", read_arrow), read(duck, sql, read_arrow)
     assert (len(none), none.schema) == (0, one.schema)
     assert one["c1"][0].as_py() == 2**128 - 1

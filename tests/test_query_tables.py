@@ -267,6 +267,12 @@ def test_the_rest_of_select(kafka, on):
         ask(f"select shop::int from {topic}", on, form="text")
 
 
+def test_computing_with_text_names_the_columns_that_are_text(project):
+    project.write("rates.csv", "id,name,rate\n1,a,2.5\n2,b,n/a\n")
+    with pytest.raises(Invalid, match=r"Text columns: rate\. .*try_cast"):
+        ask("select id, rate * 2 from 'rates.csv'", None, Reach(project.root))
+
+
 def test_a_pattern_finds_a_column_outside_the_selected_records(kafka, on):
     topic = topic_of(kafka, [{"n": 1}, {"late": 2}])
     assert ask(f"select columns('la.*') from {topic} where _offset = 0", on).rows == [(None,)]

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import aclosing, suppress
 
 import duckdb
+import pyarrow as pa
 
 from ...config.errors import HeadraceError, Invalid, suggest
 from ...engine.threads import in_thread
@@ -98,6 +99,8 @@ class Binding:
     async def _complaint(self) -> str:
         if NO_MATCH.search(self._error):  # DuckDB would quote the pattern as it was rewritten
             return "no column matches the pattern in COLUMNS() or after *; DESCRIBE lists them"
+        if WRONG_TYPE.search(self._error) and "VARCHAR" in self._error:
+            return self._error + self._about_text()
         if not (name := self._unknown_name()) or "find key" in self._error:
             return self._error
         if name.lower() in METADATA:
@@ -110,3 +113,16 @@ class Binding:
                 async with aclosing(source.browse(None)) as chunks:
                     known |= set(chunk.rows.columns if (chunk := await anext(chunks, None)) else ())
         return f"there is no column '{name}'; {suggest(name, known):.300}"
+
+    def _about_text(self) -> str:
+        """One `n/a` is enough to make a column of numbers text."""
+        names = {
+            field.name: None
+            for use, fields in self._program.fields.items()
+            for field in fields
+            if field.name.lower() in use.named and field.shape.type == pa.string()
+        }
+        return (
+            f" Text columns: {', '.join(names):.200}. One value such as n/a makes a column text; "
+            "try_cast() gives NULL for it"
+        ) * bool(names)
