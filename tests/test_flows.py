@@ -402,7 +402,7 @@ def test_the_pages_show_what_needs_attention_and_act_on_it(project):
         expect(rows.filter(has_text="invoices")).to_contain_text(HOSTILE)
         page.get_by_role("button", name="Pause form").press("Enter")
         expect(page.get_by_role("button", name="Unpause form")).to_be_focused()
-        expect(page.get_by_role("button", name="Run form")).to_be_disabled()
+        expect(page.get_by_role("button", name="Run form")).to_be_hidden()
         photograph(page, "flows")
         page.get_by_role("button", name="Need attention").click()
         expect(rows).to_have_count(5)

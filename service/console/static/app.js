@@ -3,7 +3,7 @@
 import { html, render, useEffect, useErrorBoundary, useRef, useState } from "./vendor/preact.js";
 import { about, api } from "./lib/api.js";
 import { navigate, useAddress } from "./lib/router.js";
-import { Button, Failure, Icon } from "./lib/ui.js";
+import { Button, Failure, Icon, Notice, Page } from "./lib/ui.js";
 
 const SECTIONS = [
   { title: "Flows", icon: "Workflow", pages: ["flows", "pipelines", "editor"] },
@@ -46,14 +46,25 @@ function Sidebar({ page }) {
   </aside>`;
 }
 
+/** The browser remembers a module that it failed to load, so only loading everything again helps. */
+function NotLoaded() {
+  const actions = html`<${Button} small icon="RefreshCw" onClick=${() => location.reload()}>Try again<//>`;
+  return html`<${Page} title="The page cannot be loaded">
+    <${Notice} tone="bad" actions=${actions}>The service cannot be reached.<//>
+  <//>`;
+}
+
 function Content({ page, path, query }) {
-  const [loaded, setLoaded] = useState({});
+  const [{ View, failed }, setLoaded] = useState({});
   const [crash] = useErrorBoundary(reportError);
   useEffect(() => {
-    import(`./pages/${page}.js`).then((module) => setLoaded({ View: module.default }), (error) => setLoaded({ error }));
+    import(`./pages/${page}.js`).then(
+      (module) => setLoaded({ View: module.default }),
+      (error) => (setLoaded({ failed: true }), console.error(error)),
+    );
   }, []);
-  const { View, error = crash } = loaded;
-  if (error) return html`<div class="page"><${Failure} error=${error} /></div>`;
+  if (failed) return html`<${NotLoaded} />`;
+  if (crash) return html`<div class="page"><${Failure} error=${crash} /></div>`;
   return View && html`<${View} path=${path} query=${query} />`;
 }
 

@@ -24,7 +24,7 @@ export function withQuery(path, query = {}) {
 }
 
 /** A number that a double would round stays as it was written. Show it with `asText`. */
-export function parseExactly(text) {
+function parseExactly(text) {
   return JSON.parse(text, (_, value, context) => {
     const source = typeof value === "number" && context?.source;
     const digits = source ? source.replace(/[eE].*|\D/g, "").replace(/^0+/, "").length : 0;

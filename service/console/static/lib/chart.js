@@ -19,6 +19,7 @@ function colour(element, name, opacity = 1) {
 
 function options(frame, { series, span }, onPoint) {
   const themed = (name, opacity) => () => colour(frame, name, opacity);
+  const endingAt = (last, first) => [Math.min(first ?? last, last - span), last];
   const axis = { font: FONT, stroke: themed("muted"), ticks: { show: false } };
   return {
     width: frame.clientWidth,
@@ -28,7 +29,7 @@ function options(frame, { series, span }, onPoint) {
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx)] },
     scales: {
-      x: { range: (_, first, last) => [Math.min(first, last - span), last] },
+      x: { range: (_, first, last) => endingAt(last ?? Date.now() / 1000, first) },
       y: { range: (_, __, most) => [0, Math.max(most * 1.1, 2)] },
     },
     axes: [

@@ -10,6 +10,7 @@ const LANGUAGES = { json: cm.json, python: cm.python, yaml: cm.yaml };
 
 const basics = () => [
   cm.EditorView.cspNonce.of(document.querySelector("meta[name=style-nonce]").content),
+  cm.EditorView.lineWrapping,
   cm.lineNumbers(),
   cm.highlightSpecialChars(),
   cm.history(),
@@ -19,7 +20,19 @@ const basics = () => [
   cm.keymap.of([...cm.defaultKeymap, ...cm.historyKeymap, ...cm.searchKeymap, ...cm.lintKeymap]),
 ];
 
+/** Left to itself, the browser keeps the old text's colour as an inline style, which the policy forbids. */
+function typeOverSelection({ inputType, data }, view) {
+  const { from, to, empty } = view.state.selection.main;
+  if (inputType !== "insertText" || empty || !data) return false;
+  const typing = () =>
+    view.state.update(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+  const isHandled = view.state.facet(cm.EditorView.inputHandler).some((each) => each(view, from, to, data, typing));
+  if (!isHandled) view.dispatch(typing());
+  return true;
+}
+
 const editing = () => [
+  cm.EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
   cm.highlightActiveLine(),
   cm.highlightActiveLineGutter(),
   cm.autocompletion(),

@@ -4,6 +4,8 @@ import { html, render, useId, useLayoutEffect, useRef, useState } from "../vendo
 import { sentence } from "./format.js";
 import { Button, Failure } from "./ui.js";
 
+const CONTROLS = ":is(input:not([type=hidden]), select, textarea, button):enabled";
+
 const toasts = Object.assign(document.createElement("div"), { className: "toasts", role: "status" });
 toasts.popover = "manual";
 document.body.append(toasts);
@@ -24,7 +26,13 @@ export function toast(message, tone = "good") {
 export function Dialog({ title, submit = "Save", danger, wide, actions, onSubmit, onClose, children }) {
   const [dialog, id] = [useRef(), useId()];
   const [{ busy, error }, setState] = useState({});
-  useLayoutEffect(() => dialog.current.showModal(), []);
+  useLayoutEffect(() => {
+    dialog.current.showModal();
+    // The browser counts a body that scrolls as the first control.
+    if (document.activeElement.matches(".dialog-body")) {
+      dialog.current.querySelector(CONTROLS).focus({ preventScroll: true });
+    }
+  }, []);
   const close = () => dialog.current?.close();
   async function send(event) {
     event.preventDefault();

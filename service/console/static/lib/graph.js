@@ -14,14 +14,20 @@ const SUFFIXED = ["trigger", "source", "sink"];
 const GAPS = { LR: 44, TB: 32 };
 const nothing = () => ({});
 
+/** A branch's condition has only the name that the engine gave it. */
+function captionOf({ name, kind, type, detail, disabled }) {
+  if (kind === "filter") return detail === "otherwise" ? [detail, "all other rows"] : ["when", detail];
+  const role = !detail && kind !== type && (name === type || SUFFIXED.includes(kind)) && kind;
+  const what = disabled ? "disabled" : [name !== type && type, role].filter(Boolean).join(" ");
+  return [name, [what, detail].filter(Boolean).join(" · ")];
+}
+
 function Head({ node, badge }) {
-  const type = SUFFIXED.includes(node.kind) ? `${node.type} ${node.kind}` : node.type;
-  const what = node.kind === "filter" ? "" : node.name === node.type ? node.kind : type;
-  const note = [node.disabled ? "disabled" : (!node.detail || node.name !== node.type) && what, node.detail];
+  const [title, note] = captionOf(node);
   return html`<span class="graph-icon"><${Icon} name=${iconOf(node)} /></span>
     <span class="grow">
-      <strong class="clip">${node.name}</strong>
-      <small class="clip">${note.filter(Boolean).join(" · ")}</small>
+      <strong class="clip">${title}</strong>
+      <small class="clip">${note}</small>
     </span>
     ${badge}`;
 }

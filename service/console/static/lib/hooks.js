@@ -7,7 +7,7 @@ const RECONNECT_MS = 2000;
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-export function useVisible() {
+function useVisible() {
   const [visible, setVisible] = useState(!document.hidden);
   useEffect(() => {
     const note = () => setVisible(!document.hidden);
@@ -17,8 +17,11 @@ export function useVisible() {
   return visible;
 }
 
-/** `{data, error, reload}` of a GET, again `every` so many ms. A null path asks for nothing. */
-export function useGet(path, query, { every } = {}) {
+/**
+ * `{data, error, reload}` of a GET, again `every` so many ms. A null path asks for nothing. With
+ * `keep`, the answer to one query stays until that to the next has come, so that a list does not flicker.
+ */
+export function useGet(path, query, { every, keep } = {}) {
   const key = JSON.stringify([path, query]);
   const [result, setResult] = useState({});
   const [round, setRound] = useState(0);
@@ -31,7 +34,7 @@ export function useGet(path, query, { every } = {}) {
           setResult({ key, data: await api.get(path, query, { signal: abort.signal }) });
         } catch (error) {
           if (abort.signal.aborted) return;
-          setResult((last) => ({ key, error, data: last.key === key ? last.data : undefined }));
+          setResult((last) => ({ key, error, data: keep || last.key === key ? last.data : undefined }));
         }
         if (!repeats) return;
         await pause(every);
@@ -39,7 +42,7 @@ export function useGet(path, query, { every } = {}) {
     })();
     return () => abort.abort();
   }, [key, round, repeats]);
-  return { ...(result.key === key && result), reload: () => setRound((n) => n + 1) };
+  return { ...((keep || result.key === key) && result), reload: () => setRound((n) => n + 1) };
 }
 
 /** As `useGet`, for a paged list. Give the result to a `Pager` too. */

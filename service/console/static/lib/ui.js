@@ -159,13 +159,17 @@ export function Table({ label, columns, rows, rowKey, rowClass }) {
   </div>`;
 }
 
+/** The last column of a table whose rows have buttons. */
+export const actionsColumn = (cell) => ({ title: html`<span class="unseen">Actions</span>`, class: "shrink", cell });
+
+export const Null = ({ children = "null" }) => html`<span class="null">${children}</span>`;
+
 /** Users' data: each row is an array of values, and a column is a name or {name, type}. */
 export function DataTable({ label, columns, rows }) {
-  const shown = (value) => (value == null ? html`<span class="null">null</span>` : asText(value));
   const described = columns.map((each, n) => ({
     title: html`${each.name ?? each}${each.type && html`<small>${each.type}</small>`}`,
     class: "data",
-    cell: (row) => shown(row[n]),
+    cell: (row) => (row[n] == null ? html`<${Null} />` : asText(row[n])),
   }));
   return html`<${Table} label=${label} columns=${described} rows=${rows} />`;
 }
@@ -205,11 +209,6 @@ export function Field({ label, hint, inline, children }) {
 export function Facts({ facts }) {
   const known = facts.filter((each) => each && (each[1] ?? "") !== "");
   return html`<dl class="facts">${known.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
-}
-
-export function Stat({ label, value, note, tone = "" }) {
-  return html`<div class="stat card ${tone}"><span class="muted">${label}</span><strong>${value}</strong>
-    ${note && html`<small class="muted">${note}</small>`}</div>`;
 }
 
 export function Text({ value }) {

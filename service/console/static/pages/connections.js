@@ -17,7 +17,7 @@ function About({ connection: { name, kind, flows }, badge, children }) {
   return html`<div class="connection-about grow">
     <span class="connection-icon"><${Icon} name=${icon} /></span>
     <div class="grow">
-      <div class="row wrap"><h3>${name}</h3>${kind && html`<span class="muted">${title}</span>`}${badge}</div>
+      <div class="row wrap"><h2>${name}</h2>${kind && html`<span class="muted">${title}</span>`}${badge}</div>
       ${children}
       <small class="muted">
         ${flows.length ? html`Used by <${FlowLinks} flows=${flows} />` : "No flow uses it"}

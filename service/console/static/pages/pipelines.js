@@ -35,7 +35,7 @@ function Trends({ view: { rate, lag, history } }) {
   return html`<div class="trends">
     <${Trend} title="Rate" value=${short(rate)} unit="records a second" times=${of("time")} series=${rates}
       label="Records committed in each second" />
-    <${Trend} title="Lag" value=${count(lag)} unit="events not committed" times=${of("time")}
+    <${Trend} title="Lag" value=${lag === null ? "–" : count(lag)} unit="events not committed" times=${of("time")}
       series=${[{ label: "Waiting", values: of("lag"), tone: "hold" }]} label="Lag in each second" />
   </div>`;
 }

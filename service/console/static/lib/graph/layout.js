@@ -7,7 +7,7 @@ const LANE_HEAD = 30;
 const PADDING = 12;
 
 /** `{width, height, boxes, lines}`, in one system of coordinates. */
-export function layOut({ nodes, edges }, { direction, nodeWidth, extraHeight, rankGap }) {
+export function layOut({ kind, nodes, edges }, { direction, nodeWidth, extraHeight, rankGap }) {
   const children = Map.groupBy(nodes, (node) => node.parent ?? null);
   const parents = new Map(nodes.map((node) => [node.id, node.parent ?? null]));
   const edgesIn = Map.groupBy(edges, (edge) => parents.get(edge.target));
@@ -25,7 +25,8 @@ export function layOut({ nodes, edges }, { direction, nodeWidth, extraHeight, ra
     const [members, links] = [children.get(parent) ?? [], edgesIn.get(parent) ?? []];
     for (const node of members) graph.setNode(node.id, measure(node));
     for (const edge of links) graph.setEdge(edge.source, edge.target, {});
-    dagre.layout(graph);
+    // A pipeline's edges never cross, so its branches can stay in the order of the file.
+    dagre.layout(graph, { disableOptimalOrderHeuristic: kind === "pipeline" });
     const boxes = members.map((node) => {
       const { x, y, width, height, inside, top } = graph.node(node.id);
       return { id: node.id, x: x - width / 2, y: y - height / 2, width, height, inside, top };

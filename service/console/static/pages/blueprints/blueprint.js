@@ -1,6 +1,5 @@
 // One blueprint: what it does, its files, and what it needs.
 
-import { EditorView } from "../../vendor/codemirror.js";
 import { html, useState } from "../../vendor/preact.js";
 import { url, withQuery } from "../../lib/api.js";
 import { Code } from "../../lib/code.js";
@@ -11,7 +10,6 @@ import { Needs } from "./needs.js";
 import { FromTo, Prose } from "./parts.js";
 
 const TRAIL = [["Blueprints", "/blueprints"]];
-const WRAPPED = [EditorView.lineWrapping];
 const LANGUAGES = { yaml: "yaml", py: "python", json: "json", jsonl: "json", avsc: "json" };
 
 const heightOf = ({ nodes }) => (nodes.some((each) => each.parent) ? 300 : 220);
@@ -25,7 +23,7 @@ function Files({ blueprint: { file, source, files } }) {
     <${Tabs} label="Files" tabs=${tabs} current=${path} onChange=${setPath}>
       ${text === undefined
         ? html`<${Empty} icon="File" title="Not a text file">It is added to the project with the flow.<//>`
-        : html`<${Code} key=${path} label=${path} value=${text} extensions=${WRAPPED}
+        : html`<${Code} key=${path} label=${path} value=${text}
             language=${LANGUAGES[path.split(".").at(-1)]} />`}
     <//>
   <//>`;

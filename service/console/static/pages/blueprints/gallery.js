@@ -1,29 +1,18 @@
 // Every blueprint as a card.
 
-import { html, useEffect, useRef, useState } from "../../vendor/preact.js";
+import { html } from "../../vendor/preact.js";
 import { url } from "../../lib/api.js";
+import { Search } from "../../lib/filters.js";
 import { plural } from "../../lib/format.js";
 import { useGet } from "../../lib/hooks.js";
 import { setQuery } from "../../lib/router.js";
 import { Badge, Button, Card, Empty, Loaded, Page } from "../../lib/ui.js";
 import { FromTo } from "./parts.js";
 
-const TYPING_MS = 200;
 const GROUPS = [
   { runsAtOnce: true, title: "Run at once", note: "No server, no setup." },
   { runsAtOnce: false, title: "For your own systems", note: "Each says what it needs." },
 ];
-
-function Search({ q }) {
-  const [text, setText] = useState(q);
-  useEffect(() => setText(q), [q]);
-  useEffect(() => {
-    const timer = text !== q && setTimeout(() => setQuery({ q: text }), TYPING_MS);
-    return () => clearTimeout(timer);
-  }, [text]);
-  return html`<input type="search" class="blueprint-search" aria-label="Search blueprints" placeholder="Search"
-    maxlength="200" value=${text} onInput=${(event) => setText(event.target.value)} />`;
-}
 
 function Tags({ blueprints, chosen }) {
   const tags = [...new Set(blueprints.flatMap((each) => each.tags))].sort();
@@ -60,15 +49,12 @@ function NoneFound() {
 
 export function Gallery({ query: { q = "", tag = "" } }) {
   const all = useGet("/blueprints");
-  const filtered = useGet(q || tag ? "/blueprints" : null, { search: q, tag });
-  const { data: answer, error } = q || tag ? filtered : all;
-  // The last answer stays while the next is on its way, so that the cards do not flicker.
-  const last = useRef();
-  const data = (last.current = answer ?? last.current);
+  const matching = useGet("/blueprints", { search: q, tag }, { keep: true });
   return html`<${Page} title="Blueprints" subtitle="Working flows to start from, each with sample data and a test."
-    actions=${html`<${Search} q=${q} />`}>
+    actions=${html`<${Search} label="Search blueprints" class="blueprint-search" value=${q}
+      onChange=${(text) => setQuery({ q: text })} />`}>
     ${all.data && html`<${Tags} blueprints=${all.data.results} chosen=${tag} />`}
-    <${Loaded} result=${{ data, error }}>${({ results }) => html`
+    <${Loaded} result=${matching}>${({ results }) => html`
       <span class="unseen" role="status">${plural(results.length, "blueprint")}</span>
       ${GROUPS.map((group) => html`<${Group} group=${group} blueprints=${results} />`)}
       ${results.length === 0 && html`<${NoneFound} />`}`}

@@ -199,7 +199,7 @@ export const KINDS = {
 };
 
 /** For an entry whose kind cannot be told. */
-export const UNKNOWN = { title: "Unknown", icon: "Plug", schemes: [], fields: LOGIN, more: [] };
+const UNKNOWN = { title: "Unknown", icon: "Plug", schemes: [], fields: LOGIN, more: [] };
 
 /** In place of the URL's parts, where a secret or an expression is among them. */
 export const WHOLE_URL = field("url", "URL", { span: 6, required: true });

@@ -18,7 +18,7 @@ async function saving(Component, props) {
 
 export const addConnection = ({ name, kind } = {}) => saving(ConnectionDialog, { name, kind });
 
-export const editConnection = async (name) =>
+const editConnection = async (name) =>
   saving(ConnectionDialog, { saved: await api.get(url`/connections/${name}`) });
 
 /** Without a name, it asks for one. */

@@ -3,7 +3,7 @@
 import { html } from "../../vendor/preact.js";
 import { api, url } from "../../lib/api.js";
 import { confirmThen } from "../../lib/dialogs.js";
-import { Badge, Button, Card, Empty, Loaded, Pager, Table } from "../../lib/ui.js";
+import { Badge, Button, Card, Empty, Loaded, Pager, Table, actionsColumn } from "../../lib/ui.js";
 import { setSecret } from "./parts.js";
 import { FlowLinks } from "./users.js";
 
@@ -42,11 +42,7 @@ export function Secrets({ pages, onChange }) {
     { title: "Name", class: "mono", cell: (each) => each.name },
     { title: "Value", cell: (each) => html`<${Source} secret=${each} />` },
     { title: "Needed by", cell: (each) => html`<${Users} secret=${each} />` },
-    {
-      title: html`<span class="unseen">Actions</span>`,
-      class: "shrink",
-      cell: (each) => html`<${Actions} secret=${each} onChange=${onChange} />`,
-    },
+    actionsColumn((each) => html`<${Actions} secret=${each} onChange=${onChange} />`),
   ];
   const add = html`<${Button} small changes icon="Plus"
     onClick=${() => setSecret().then(onChange)}>Add a secret<//>`;

@@ -4,10 +4,8 @@ import { html, useRef, useState } from "../../vendor/preact.js";
 import { about, link, url } from "../../lib/api.js";
 import { Code } from "../../lib/code.js";
 import { Button, Failure } from "../../lib/ui.js";
-import { EditorView } from "../../vendor/codemirror.js";
 import { asUtf8, fromBase64 } from "./bytes.js";
 
-const WRAPPED = [EditorView.lineWrapping];
 const RETURN = "␍";
 const UNREADABLE = "\ufffd";
 
@@ -54,7 +52,7 @@ export function Correction({ letter, actions }) {
       ? html`<p class="muted">It cannot be edited here. <a href=${link(url`/dead-letters/${id}/bytes`, { part: "record" })}>Download
           the record</a>, correct it, and replay that file.</p>`
       : html`<small class="muted lines">${hintFor(record)}</small>
-          <${Code} label="Corrected record" value=${text} language=${record.format} extensions=${WRAPPED}
+          <${Code} label="Corrected record" value=${text} language=${record.format}
             onChange=${about.readOnly ? null : setText} keys=${{ "Mod-Enter": sendText }} />`}
     ${isSpoiled && html`<small class="toned warn">Some bytes are not UTF-8. Replace each ${UNREADABLE} with what it should be.</small>`}
     <${Failure} error=${error} />

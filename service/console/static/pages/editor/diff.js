@@ -19,7 +19,6 @@ export function Diff({ label, before, after, language, onChange }) {
       mergeControls: onChange ? choice : false,
       collapseUnchanged: { margin: 3 },
     }),
-    cm.EditorView.lineWrapping,
   ], [before]);
   return html`<div class="diff">
     <${Code} key=${before} label=${label} value=${after} language=${language}

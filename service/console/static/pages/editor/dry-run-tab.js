@@ -52,7 +52,7 @@ export function useDryRun({ file, source, graph, sample }) {
 
 function Section({ title, badge, children }) {
   return html`<section class="dry-section" aria-label=${title}>
-    <header class="row"><h3>${title}</h3>${badge}</header>${children}
+    <header class="row"><h2>${title}</h2>${badge}</header>${children}
   </section>`;
 }
 

@@ -3,6 +3,7 @@
 import { html, useState } from "../../vendor/preact.js";
 import { api, withQuery } from "../../lib/api.js";
 import { confirmThen, Dialog, open } from "../../lib/dialogs.js";
+import { Search } from "../../lib/filters.js";
 import { usePages } from "../../lib/hooks.js";
 import { Badge, Button, Empty, Field, Loaded, Pager, Table } from "../../lib/ui.js";
 import { Diff } from "./diff.js";
@@ -107,14 +108,13 @@ export async function deleteFile({ file, version }) {
 
 export function OpenDialog({ onClose }) {
   const [q, setQ] = useState("");
-  const pages = usePages("/flow-files", { q, limit: 50 });
+  const pages = usePages("/flow-files", { q, limit: 50 }, { keep: true });
   const link = ({ file }) => html`<a href=${withQuery("/editor", { file })} onClick=${onClose}>${file}</a>`;
   const flow = (row) => (row.error ? html`<${Badge} tone="bad" title=${row.error}>Invalid<//>` : row.flow);
   const columns = [{ title: "File", cell: link }, { title: "Flow", cell: flow }];
   const actions = html`<a class="button" href="/editor" onClick=${onClose}>New flow</a>`;
   return html`<${Dialog} title="Open a file" actions=${actions} onClose=${onClose}>
-    <input type="search" aria-label="Find a file" placeholder="Find a file"
-      onInput=${(event) => setQ(event.target.value)} />
+    <${Search} label="Find a file" value=${q} onChange=${setQ} />
     <${Loaded} result=${pages}>${({ results }) => results.length
       ? html`<${Table} label="Files" columns=${columns} rows=${results} /><${Pager} pages=${pages} />`
       : html`<${Empty} icon="File" title=${q ? "No file has that in its name" : "There are no files yet"} />`}<//>

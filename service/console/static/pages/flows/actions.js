@@ -29,7 +29,7 @@ export function FlowActions({ flow, onChange, compact }) {
     kind && {
       key: "pause",
       title: pausedSince ? "Unpause" : "Pause",
-      icon: pausedSince && !compact ? "Play" : "Pause",
+      icon: pausedSince ? "Play" : "Pause",
       tone: pausedSince ? "hold" : "",
       changes: true,
       disabled: state === "disabled" && !pausedSince,
@@ -37,7 +37,8 @@ export function FlowActions({ flow, onChange, compact }) {
     },
     editorOf(flow) && { title: "Edit", icon: "Pencil", href: editorOf(flow) },
   ];
-  if (flow.canRun) {
+  // As a bare icon, Run would look like Unpause.
+  if (flow.canRun && !(compact && pausedSince)) {
     const onClick = () => runFlow(name);
     const run = { title: "Run", icon: "Play", kind: "primary", changes: true, disabled: isStopped, onClick };
     actions.splice(compact ? Number(flow.canBackfill) : actions.length, 0, run);

@@ -1,6 +1,7 @@
 // The home page: every flow, and how it is doing.
 
-import { html, useEffect, useRef, useState } from "../../vendor/preact.js";
+import { html } from "../../vendor/preact.js";
+import { Search, Select } from "../../lib/filters.js";
 import { count } from "../../lib/format.js";
 import { usePages } from "../../lib/hooks.js";
 import { setQuery } from "../../lib/router.js";
@@ -8,7 +9,7 @@ import { Button, Card, Empty, Loaded, Page, Pager } from "../../lib/ui.js";
 import { FlowTable } from "./table.js";
 
 const EVERY_MS = 2000;
-const TYPING_MS = 200;
+const KINDS = { pipeline: "Pipelines", tasks: "Flows of tasks" };
 const VIEWS = {
   "": { title: "All flows", count: ({ states }) => Object.values(states).reduce((a, b) => a + b, 0) },
   attention: {
@@ -34,19 +35,9 @@ function Summary({ page, show }) {
 }
 
 function Filters({ q, kind }) {
-  const [text, setText] = useState(q);
-  useEffect(() => setText(q), [q]);
-  useEffect(() => {
-    const timer = text !== q && setTimeout(() => setQuery({ q: text }), TYPING_MS);
-    return () => clearTimeout(timer);
-  }, [text]);
-  return html`<input type="search" aria-label="Search flows" placeholder="Search" maxlength="200" value=${text}
-      onInput=${(event) => setText(event.target.value)} />
-    <select aria-label="Kind" value=${kind} onChange=${(event) => setQuery({ kind: event.target.value })}>
-      <option value="">Pipelines and tasks</option>
-      <option value="pipeline">Pipelines</option>
-      <option value="tasks">Flows of tasks</option>
-    </select>`;
+  return html`<${Search} label="Search flows" value=${q} onChange=${(text) => setQuery({ q: text })} />
+    <${Select} label="Kind" all="Pipelines and tasks" options=${KINDS} value=${kind}
+      onChange=${(chosen) => setQuery({ kind: chosen })} />`;
 }
 
 function Welcome() {
@@ -68,15 +59,12 @@ function NoneFound({ isAllWell }) {
 
 export function FlowList({ query: { q = "", kind = "", show = "" } }) {
   const view = Object.hasOwn(VIEWS, show) ? VIEWS[show] : VIEWS[""];
-  const pages = usePages("/flows", { q, kind, ...view.query }, { every: EVERY_MS });
-  // The last answer stays while another filter's is on its way, so that the search keeps its focus.
-  const last = useRef();
-  const data = (last.current = pages.data ?? last.current);
+  const pages = usePages("/flows", { q, kind, ...view.query }, { every: EVERY_MS, keep: true });
   const actions = html`<${Button} icon="LayoutGrid" href="/blueprints">Blueprints<//>
     <${Button} kind="primary" icon="Plus" href="/editor" changes>New flow<//>`;
-  const isEmpty = data && !VIEWS[""].count(data);
+  const isEmpty = pages.data && !VIEWS[""].count(pages.data);
   return html`<${Page} title="Flows" actions=${!isEmpty && actions}>
-    <${Loaded} result=${{ data, error: pages.error }}>${(page) =>
+    <${Loaded} result=${pages}>${(page) =>
       isEmpty
         ? html`<${Welcome} />`
         : html`<${Summary} page=${page} show=${show} />

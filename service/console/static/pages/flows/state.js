@@ -7,7 +7,7 @@ import { Badge, Button, Notice, Time, styles } from "../../lib/ui.js";
 
 await styles("styles/flows.css");
 
-export const FLOW_STATES = {
+const FLOW_STATES = {
   running: { tone: "good", icon: "Activity", title: "Running" },
   idle: { tone: "idle", icon: "Clock", title: "Idle" },
   enabled: { tone: "idle", icon: "Clock", title: "Starting" },

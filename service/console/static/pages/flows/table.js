@@ -4,7 +4,7 @@ import { html } from "../../vendor/preact.js";
 import { url } from "../../lib/api.js";
 import { Sparkline } from "../../lib/chart.js";
 import { count, dateTime, duration, sentence, short } from "../../lib/format.js";
-import { Icon, STATES, Table, Time } from "../../lib/ui.js";
+import { Icon, STATES, Table, Time, actionsColumn } from "../../lib/ui.js";
 import { FlowActions } from "./actions.js";
 import { FlowState, lettersOf, pageOf } from "./state.js";
 
@@ -16,10 +16,11 @@ function Name({ flow }) {
   const [icon, kind] = KINDS[flow.kind] ?? ["FileText", "File"];
   const triggers = [...new Set(flow.triggerTypes)].join(", ");
   const about = flow.kind ? `${kind} · ${triggers || "by hand"}` : kind;
+  const name = flow.kind ? flow.name : flow.name.replace(/^flows\//, "");
   return html`<div class="row flow-name">
     <span class="flow-icon"><${Icon} name=${icon} /></span>
     <div class="grow">
-      <a href=${pageOf(flow)} title=${flow.description || undefined}>${flow.name}</a>
+      <a href=${pageOf(flow)} title=${flow.description || undefined}>${name}</a>
       <small class="muted">${about}</small>
     </div>
   </div>`;
@@ -87,13 +88,9 @@ export function FlowTable({ flows, onChange }) {
     { title: "Dead letters", class: "number shrink if-roomy", cell: showing(Letters) },
     { title: "Last active", class: "shrink if-wide", cell: showing(LastRun) },
     { title: "Next run", class: "shrink if-wide", cell: (flow) => html`<${Time} at=${flow.nextRun} />` },
-    {
-      title: html`<span class="unseen">Actions</span>`,
-      class: "shrink",
-      cell: (flow) => html`<div class="flow-actions">
-        <${FlowActions} flow=${flow} onChange=${onChange} compact />
-      </div>`,
-    },
+    actionsColumn((flow) => html`<div class="flow-actions">
+      <${FlowActions} flow=${flow} onChange=${onChange} compact />
+    </div>`),
   ];
   return html`<div class="flow-table">
     <${Table} label="Flows" columns=${columns} rows=${flows} rowKey=${(flow) => flow.name} />

@@ -7,6 +7,7 @@ import { FlowGraph } from "../../lib/graph.js";
 import { useGet } from "../../lib/hooks.js";
 import { navigate, setQuery } from "../../lib/router.js";
 import { Button, Card, Facts, Loaded, Notice, Page, Table, Tabs, Time } from "../../lib/ui.js";
+import { Positions } from "../pipelines/positions.js";
 import { RunGrid } from "../runs/grid.js";
 import { RunsTable } from "../runs/table.js";
 import { FlowActions } from "./actions.js";
@@ -15,7 +16,7 @@ import { BackfillProgress, Triggers } from "./triggers.js";
 
 const EVERY_MS = 2000;
 const GRAPH_EVERY_MS = 10_000;
-const TABS = { runs: "Runs", graph: "Graph", triggers: "Triggers", details: "Details" };
+const TABS = { runs: "Runs", graph: "Graph", triggers: "Triggers", positions: "Positions", details: "Details" };
 const INPUT_COLUMNS = [
   { title: "Input", class: "mono", cell: (each) => each.id },
   { title: "Type", cell: (each) => `${each.type.toLowerCase()}${each.required ? "" : ", optional"}` },
@@ -74,6 +75,7 @@ function Body({ flow, tab, onChange }) {
       ${tab === "runs" && html`<${Runs} flow=${flow} />`}
       ${tab === "graph" && html`<${Graph} name=${flow.name} />`}
       ${tab === "triggers" && html`<${Triggers} flow=${flow} onChange=${onChange} />`}
+      ${tab === "positions" && html`<${Positions} flow=${flow} />`}
       ${tab === "details" && html`<${Details} flow=${flow} />`}
     <//>`;
 }

@@ -52,7 +52,11 @@ function Verdict({ flow, view: { backpressure, rate } }) {
 export function LiveGraph({ flow, view }) {
   const graph = useGet(url`/graphs/${flow.name}`, {}, { every: 5000 });
   const steps = new Map(view.steps.map((each) => [`${{ trigger: "trigger", decode: "" }[each.kind] ?? "stage"}:${each.name}`, each]));
-  const input = steps.get(":decode").queue;
+  const { queue: input, dead: undecoded } = steps.get(":decode");
+  // Decoding has no box, so what it refuses is shown where the records come from, if that is one place.
+  const readers = graph.data?.nodes.filter(({ kind }) => kind === "trigger" || kind === "source") ?? [];
+  const reader = readers.length === 1 && steps.get(readers[0].id);
+  if (reader) steps.set(readers[0].id, { ...reader, dead: reader.dead + undecoded });
 
   function node({ id, kind, name }) {
     const step = steps.get(id);

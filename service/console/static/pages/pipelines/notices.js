@@ -1,12 +1,13 @@
 // Why a pipeline is stopped or degraded, with what to do about it.
 
 import { html } from "../../vendor/preact.js";
-import { api, url, withQuery } from "../../lib/api.js";
+import { api, url } from "../../lib/api.js";
 import { duration, plural, sentence } from "../../lib/format.js";
 import { Button, Notice, Time } from "../../lib/ui.js";
 import { FlowNotices, editorOf, lettersOf } from "../flows/state.js";
 import { movePositions, resetPositions } from "./position-dialogs.js";
 
+const RECENT_SECONDS = 60;
 const WORD = String.raw`(?:'[^']*'|[^\s']*[^\s'.])`;
 const POSITIONS = new RegExp(String.raw`(?:run:\s)?headrace positions (move|reset) ${WORD}((?: --\w+ ${WORD})*)`, "g");
 const OPTION = new RegExp(String.raw`--(\w+) (${WORD})`, "g");
@@ -65,10 +66,19 @@ function LastRun({ flow, run: { state, started, ended, error, sinks } }) {
   }
   const most = (key) => Math.max(0, ...sinks.map((each) => each[key]));
   const dead = most("dead");
-  const actions = dead > 0 && html`<${Button} small href=${withQuery("/dead-letters", { flow: flow.name })}>See why<//>`;
+  const actions = dead > 0 && html`<${Button} small href=${lettersOf(flow)}>See why<//>`;
   const counts = `${plural(most("written"), "record")} written${dead ? ` and ${plural(dead, "dead letter")}` : ""}`;
   return html`<${Notice} tone=${dead ? "warn" : "good"} actions=${actions}>
     The run by hand ended ${when}: ${counts}, in ${duration(new Date(ended) - new Date(started))}.
+  <//>`;
+}
+
+/** A flow that refuses every record is still running, and nothing else would say so. */
+function Refusing({ flow, view: { history, deadLetters } }) {
+  if (!deadLetters || !history.slice(-RECENT_SECONDS).some((each) => each.dead)) return null;
+  const actions = html`<${Button} small icon="MailWarning" href=${lettersOf(flow)}>See why<//>`;
+  return html`<${Notice} tone="warn" actions=${actions}>
+    Records were refused in the last minute. The flow has ${plural(deadLetters, "dead letter")}.
   <//>`;
 }
 
@@ -79,5 +89,7 @@ export function Notices({ flow, view }) {
     ${problems.slice(0, 3).map(([part, message]) => html`<${Problem} key=${part} ...${{ flow, view, part, message }} />`)}
     ${more > 0 && html`<${Notice} tone="bad">There ${more === 1 ? "is" : "are"} ${plural(more, "more problem")}.<//>`}
     <${FlowNotices} flow=${{ ...flow, problems: {} }} />
-    ${view.lastRun && html`<${LastRun} flow=${flow} run=${view.lastRun} />`}`;
+    ${view.lastRun
+      ? html`<${LastRun} flow=${flow} run=${view.lastRun} />`
+      : html`<${Refusing} flow=${flow} view=${view} />`}`;
 }

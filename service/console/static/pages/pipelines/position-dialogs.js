@@ -14,6 +14,7 @@ async function send(action, flow, form) {
 }
 
 function SinkChoice({ flow, sink }) {
+  if (flow.kind === "tasks") return html`<input type="hidden" name="sink" value=${sink ?? ""} />`;
   return html`<${Field} label="Sink"><select name="sink">
     <option value="">Every sink</option>
     ${flow.guarantees.map(({ name }) => html`<option value=${name} selected=${name === sink}>${name}</option>`)}

@@ -4,7 +4,7 @@ import { html } from "../../vendor/preact.js";
 import { count, dateTime, sentence } from "../../lib/format.js";
 import { runFlow } from "../../lib/run-dialog.js";
 import { setQuery } from "../../lib/router.js";
-import { Button, Card, Empty, Icon, Notice, Table } from "../../lib/ui.js";
+import { Button, Card, Empty, Icon, Notice, Null, Table } from "../../lib/ui.js";
 
 const FRESH_MS = 2500;
 
@@ -16,7 +16,7 @@ function Rows({ sink: { name, latest }, now }) {
     ...names.map((title) => ({
       title,
       class: "data",
-      cell: ({ values }) => values.get(title) ?? html`<span class="null">null</span>`,
+      cell: ({ values }) => values.get(title) ?? html`<${Null} />`,
     })),
   ];
   const rowClass = (each) => (now - new Date(each.time) < FRESH_MS ? "fresh" : "");
@@ -30,7 +30,7 @@ function NoRows({ flow }) {
     ? html`<${Button} changes kind="primary" icon="Play" onClick=${() => runFlow(flow.name)}>Run it now<//>`
     : html`<${Button} icon="Zap" onClick=${() => setQuery({ tab: "input" })}>How to feed it<//>`;
   return html`<${Empty} icon="Table" title="No rows yet" actions=${actions}>
-    Rows appear here as the sink commits them. None has been since the service started.
+    The sink has committed none since the service started. They appear here as it does.
   <//>`;
 }
 

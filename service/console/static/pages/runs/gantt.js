@@ -2,11 +2,12 @@
 
 import { html, useState } from "../../vendor/preact.js";
 import { url } from "../../lib/api.js";
+import { Select, asOptions } from "../../lib/filters.js";
 import { dateTime, duration } from "../../lib/format.js";
 import { useNow, usePages } from "../../lib/hooks.js";
 import { setQuery } from "../../lib/router.js";
 import { Button, Card, Empty, Icon, Loaded, Pager } from "../../lib/ui.js";
-import { Select, StateIcon, asOptions, ms, nameOf, toneOf, useFresh } from "./parts.js";
+import { StateIcon, ms, nameOf, toneOf, useFresh } from "./parts.js";
 import { TaskPanel } from "./task.js";
 
 const TASK_STATES = ["RUNNING", "RETRYING", "PAUSED", "SUCCESS", "WARNING", "FAILED", "KILLED", "CANCELLED", "SKIPPED"];

@@ -1,11 +1,12 @@
 // /runs. Its filters are in the address.
 
 import { html, useMemo } from "../../vendor/preact.js";
+import { Select, asOptions } from "../../lib/filters.js";
 import { useGet } from "../../lib/hooks.js";
 import { setQuery } from "../../lib/router.js";
 import { Button, Card, Empty, Page } from "../../lib/ui.js";
 import { RunGrid } from "./grid.js";
-import { Select, asOptions, nameOf, shortId } from "./parts.js";
+import { nameOf, shortId } from "./parts.js";
 import { RunsTable } from "./table.js";
 
 const STATES = ["QUEUED", "RUNNING", "PAUSED", "SUCCESS", "WARNING", "FAILED", "KILLED", "CANCELLED"];

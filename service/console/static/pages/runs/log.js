@@ -2,15 +2,14 @@
 
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../../vendor/preact.js";
 import { link, url } from "../../lib/api.js";
+import { Search, Select, asOptions } from "../../lib/filters.js";
 import { dateTime } from "../../lib/format.js";
 import { setQuery } from "../../lib/router.js";
 import { Button, Card, Empty, Loaded } from "../../lib/ui.js";
 import { useExcerpt } from "./excerpt.js";
-import { Select, asOptions } from "./parts.js";
 
 const LEVELS = { DEBUG: "Debug and above", INFO: "Info and above", WARN: "Warnings and errors", ERROR: "Errors" };
 const TONES = { WARN: "warn", ERROR: "bad" };
-const TYPING_MS = 300;
 const NEAR_END_PX = 40;
 const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
 
@@ -31,17 +30,6 @@ function line({ change, time, level, task, attempt, message }, text) {
     <span class="muted clip" title=${task}>${task || "run"}${attempt > 1 && ` #${attempt}`}</span>
     <span class="lines">${marked(message, text)}</span>
   </div>`;
-}
-
-function TextFilter({ value = "" }) {
-  const [text, setText] = useState(value);
-  useEffect(() => setText(value), [value]);
-  useEffect(() => {
-    const timer = text !== value && setTimeout(() => setQuery({ text }), TYPING_MS);
-    return () => clearTimeout(timer);
-  }, [text]);
-  return html`<input type="search" aria-label="Search the log" placeholder="Search" maxlength="1000" value=${text}
-    onInput=${(event) => setText(event.target.value)} />`;
 }
 
 export function Log({ run, query: { level, task, text } }) {
@@ -81,7 +69,7 @@ export function Log({ run, query: { level, task, text } }) {
       onChange=${(value) => setQuery({ level: value })} />
     <${Select} label="Task" all="All tasks" options=${asOptions(Object.keys(run.tasks))} value=${task}
       onChange=${(value) => setQuery({ task: value })} />
-    <${TextFilter} value=${text} />
+    <${Search} label="Search the log" value=${text} onChange=${(value) => setQuery({ text: value })} />
     <${Button} icon="ArrowUp" label="Go to the start"
       onClick=${() => browse(excerpt.toStart, () => (frame.current.scrollTop = 0))} />
     <${Button} icon="ArrowDown" aria-pressed=${follows} onClick=${() => setFollows(!follows)}>Follow<//>

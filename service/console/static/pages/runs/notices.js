@@ -2,7 +2,7 @@
 
 import { html } from "../../vendor/preact.js";
 import { url, withQuery } from "../../lib/api.js";
-import { dateTime } from "../../lib/format.js";
+import { dateTime, sentence } from "../../lib/format.js";
 import { useGet } from "../../lib/hooks.js";
 import { Button, Notice, Time } from "../../lib/ui.js";
 import { approve, resume } from "./actions.js";
@@ -27,7 +27,7 @@ function Cause({ run }) {
   const itsLog = runAddress(run.id, { tab: "log", task: key });
   const actions = key && html`<${Button} small icon="ScrollText" href=${itsLog}>Its log<//>`;
   return html`<${Notice} tone=${run.ended ? toneOf(run.state) : "bad"} title=${title} actions=${actions}>
-    <div class="cause">${why}</div>
+    <div class="cause">${why && sentence(why)}</div>
     ${subflow && html`<div>Open the subflow: <${RunLink} id=${subflow} /></div>`}
     ${lines.length > 0 &&
     html`<pre class="text last-lines" tabindex="0" aria-label="Its last lines">${lines.join("\n")}</pre>`}

@@ -45,19 +45,6 @@ export function Labels({ labels }) {
   </span>`;
 }
 
-/** `options` maps each value to its text. A value that is not among them is offered too. */
-export function Select({ label, all, options, value = "", onChange }) {
-  const entries = Object.entries(options);
-  if (value && !Object.hasOwn(options, value)) entries.push([value, value]);
-  return html`<select aria-label=${label} value=${value} onChange=${(event) => onChange(event.target.value)}>
-    <option value="">${all}</option>
-    ${entries.map(([each, text]) => html`<option value=${each}>${text}</option>`)}
-  </select>`;
-}
-
-export const asOptions = (values, text = (each) => each) =>
-  Object.fromEntries(values.map((each) => [each, text(each)]));
-
 /** Load a result again whenever the run has changed, and keep the old data meanwhile. */
 export function useFresh(result, run) {
   const seen = useRef(run.change);

@@ -2,12 +2,13 @@
 
 import { html, useState } from "../../vendor/preact.js";
 import { url } from "../../lib/api.js";
+import { Select, asOptions } from "../../lib/filters.js";
 import { asText, count } from "../../lib/format.js";
 import { useGet, usePages } from "../../lib/hooks.js";
 import { setQuery } from "../../lib/router.js";
-import { Button, Card, CopyButton, Loaded, Pager } from "../../lib/ui.js";
+import { Button, Card, CopyButton, Loaded, Null, Pager } from "../../lib/ui.js";
 import { StoredFile, isStoredFile } from "./files.js";
-import { Select, asOptions, runAddress, useFresh } from "./parts.js";
+import { runAddress, useFresh } from "./parts.js";
 
 const ENTRIES_AT_ONCE = 50;
 const CHARACTERS = 2000;
@@ -30,7 +31,7 @@ function Value({ run, name, value, level }) {
   if (isStoredFile(value)) return html`<${StoredFile} run=${run} uri=${value} />`;
   if (name === "executionId" && /^[0-9a-f]{21}$/.test(value)) return html`<a href=${runAddress(value)}>${value}</a>`;
   if (isNested(value) && hasAny(value)) return html`<${Nested} run=${run} value=${value} level=${level} />`;
-  if (value === null || value === "") return html`<span class="null">${value === null ? "null" : "empty"}</span>`;
+  if (value === null || value === "") return html`<${Null}>${value === null ? "null" : "empty"}<//>`;
   const text = asText(value);
   if (text.length <= CHARACTERS) return html`<span class="lines">${text}</span>`;
   return html`<span class="lines">${text.slice(0, CHARACTERS)}…</span>

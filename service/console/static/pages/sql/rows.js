@@ -2,15 +2,14 @@
 
 import { html, useState } from "../../vendor/preact.js";
 import { Dialog, open } from "../../lib/dialogs.js";
-import { CopyButton, Pager, Table, Text } from "../../lib/ui.js";
+import { CopyButton, Null, Pager, Table, Text } from "../../lib/ui.js";
 
 const PAGE = 100;
 const SHOWN_CHARACTERS = 200;
 const NUMERIC = /^(U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|UNSIGNED|DECIMAL(\(.*\))?|DOUBLE|FLOAT|NUMBER)$/;
-const NULL = () => html`<span class="null">null</span>`;
 
 function cell(value) {
-  if (value === null) return NULL();
+  if (value === null) return html`<${Null} />`;
   const start = value.slice(0, SHOWN_CHARACTERS).replace(/\r?\n/g, " ↵ ");
   return value.length > SHOWN_CHARACTERS ? `${start}…` : start;
 }
@@ -19,7 +18,7 @@ function RowDialog({ number, columns, row, onClose }) {
   return html`<${Dialog} wide title="Row ${number}" onClose=${onClose}>
     <dl class="whole-row">${columns.map(({ name, type }, n) => html`<div>
       <dt>${name}<small class="muted">${type.toLowerCase()}</small></dt>
-      <dd class="lines mono">${row[n] ?? NULL()}</dd>
+      <dd class="lines mono">${row[n] ?? html`<${Null} />`}</dd>
       ${row[n] && html`<dd><${CopyButton} text=${row[n]} label="Copy ${name}" /></dd>`}
     </div>`)}</dl>
   <//>`;

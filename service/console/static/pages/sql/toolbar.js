@@ -1,6 +1,7 @@
 // The controls above and below the editor.
 
 import { html, useState } from "../../vendor/preact.js";
+import { Select, asOptions } from "../../lib/filters.js";
 import { Button, Field } from "../../lib/ui.js";
 
 const FORMATS = { csv: "CSV", jsonl: "JSON Lines", parquet: "Parquet" };
@@ -12,20 +13,13 @@ const RECORDS = {
   Bytes: { format: "bytes" },
 };
 
-function Choice({ label, options, value, onChange }) {
-  return html`<select aria-label=${label} title=${label} value=${value}
-    onChange=${(event) => onChange(event.target.value)}>
-    ${options.map(([id, text]) => html`<option value=${id}>${text}</option>`)}
-  </select>`;
-}
-
 /** `read` is the API's, for the topics of this connection, and `controls` set it. */
 export function useReading(kind) {
   const [records, setRecords] = useState(Object.keys(RECORDS)[0]);
   const [skipUndecodable, setSkips] = useState(false);
   if (kind !== "kafka") return { read: {} };
   const controls = html`
-    <${Choice} label="How records are read" options=${Object.keys(RECORDS).map((each) => [each, each])}
+    <${Select} label="How records are read" options=${asOptions(Object.keys(RECORDS))}
       value=${records} onChange=${setRecords} />
     <${Field} inline label="Skip bad records">
       <input type="checkbox" checked=${skipUndecodable} onChange=${(event) => setSkips(event.target.checked)} />
@@ -34,8 +28,8 @@ export function useReading(kind) {
 }
 
 export function ConnectionChoice({ connections, current, onChange }) {
-  const options = [...connections.map(({ name }) => [name, name]), ["", "Files of the project"]];
-  return html`<${Choice} label="Connection" options=${options} value=${current} onChange=${onChange} />`;
+  const options = { ...asOptions(connections.map(({ name }) => name)), "": "Files of the project" };
+  return html`<${Select} label="Connection" options=${options} value=${current} onChange=${onChange} />`;
 }
 
 export function Actions({ isRunning, isEmpty, onRun, onCancel }) {
@@ -48,7 +42,7 @@ export function Actions({ isRunning, isEmpty, onRun, onCancel }) {
     <${Button} icon="GitBranch" ...${starts({ explain: true })}>Explain<//>
     <small class="muted grow shortcuts">Ctrl-Enter runs it, or what is selected. Ctrl-Space completes.</small>
     <div class="row">
-      <${Choice} label="Format" options=${Object.entries(FORMATS)} value=${format} onChange=${setFormat} />
+      <${Select} label="Format" options=${FORMATS} value=${format} onChange=${setFormat} />
       <${Button} icon="Download" ...${starts({ format })}>Download<//>
     </div>
   </footer>`;
