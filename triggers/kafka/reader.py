@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import aclosing, suppress
 
@@ -124,9 +125,13 @@ class KafkaReader:
         least = LEAST_SHARE_BYTES
         while offsets := {each: at for each, at in offsets.items() if at < stops[each]}:
             # Partitions advance together, so a batch has neighbouring keys, which tables take
-            # fastest.
-            behind = sum(at < self._ends[each] for each, at in offsets.items())
-            share = max(least, FETCH_BYTES // max(behind, 1))
+            # fastest. Topics that cannot share a batch take turns, so that each fills its own.
+            behind = Counter(
+                each.topic if "topic" in feed.labels else None
+                for each, at in offsets.items()
+                if at < self._ends[each]
+            )
+            share = max(least, FETCH_BYTES // max(behind.values(), default=1))
             fetched = await cluster.fetch(leader, offsets, share)
             if (largest := max((len(each.data) for each in fetched), default=0)) > share:
                 least = min(largest + largest // 8, FETCH_BYTES)  # a share must hold one batch
