@@ -1,6 +1,6 @@
 """A parent table and its child tables. A record is written to all of them, or to none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -149,11 +149,11 @@ class Family:
             return Written(faults | share.in_batch(lost.faults))
         target, skipped = self._parent.target(table), 0
         for indices in await in_thread(self._waves, target, share):
-            written = await self._write_wave(target, share.take(cells.integers(indices)), lines)
+            written = await self._write_wave(target, share.take(indices), lines)
             faults, skipped = faults | written.faults, skipped + written.skipped
         return Written(faults, skipped)
 
-    def _waves(self, target: Target, share: Share) -> list[list[int]]:
+    def _waves(self, target: Target, share: Share) -> Iterable[pa.Array]:
         """Groups that have no key twice. Where we cannot tell keys apart, each record is alone."""
         table, key = target.table, target.key
         named = {f: column for f, column in share.rows.columns.items() if find_name(f, key)}
@@ -168,10 +168,12 @@ class Family:
         order = pc.sort_indices(share.records)
         known = [identities(each, table, key) for each in parts]
         if any(each is None for each in known):
-            return [[index] for index in order.to_pylist()]
-        keys = pa.concat_arrays(known).take(order).to_pylist()
-        groups = waves(keys, table.rows_are_independent)
-        return [order.take(cells.integers(each)).sort().to_pylist() for each in groups]
+            return (order[n : n + 1] for n in range(len(order)))
+        keys = pa.concat_arrays(known)
+        if 0 < len(keys) == len(pc.unique(keys)):
+            return [pa.arange(0, len(keys))]
+        groups = waves(keys.take(order).to_pylist(), table.rows_are_independent)
+        return [order.take(cells.integers(each)).sort() for each in groups]
 
     async def _write_wave(self, target: Target, share: Share, lines: Sequence[Lines]) -> Written:
         """If an item is refused, the wave is undone and written again without its record."""

@@ -1,6 +1,6 @@
 """The items of a record's list, as rows of their own."""
 
-from itertools import chain, repeat
+from itertools import accumulate, chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,27 +12,35 @@ from ...engine.rows import MAX_COLUMNS, NO_ROWS, Column, Fault, Faults, Rows
 from ...formats.json import BAD_JSON, JsonDecoder, array_items
 
 VALUE = b'{"value":%s}'
+OPENING = ord("{")
 
 
 def items_of(lists: Column, field: str) -> tuple[Rows, Column, Faults]:
     """The items, whose `record` is the index of their list; their positions; the bad lists."""
-    faults: Faults = {}
-    items: list[list[bytes]] = []
-    for index, document in enumerate(lists.as_text().view(pa.binary()).to_pylist()):
-        try:
-            items.append([] if document is None else array_items(document))
-        except BAD_JSON:
-            items.append([])
-            faults[index] = Fault("expected a list, for the child table", field)
-    counts = list(map(len, items))
-    owners = cells.integers(chain.from_iterable(map(repeat, range(len(items)), counts)))
-    positions = cells.integers(chain.from_iterable(range(1, count + 1) for count in counts))
-    objects = [each if each[0] == ord("{") else VALUE % each for each in chain(*items)]
+    items, faults = _listed(lists, field)
+    offsets = cells.integers(accumulate(map(len, items), initial=0))
+    owners = pc.list_parent_indices(
+        pa.LargeListArray.from_arrays(offsets, pa.nulls(offsets[-1].as_py()))
+    )
+    positions = pc.subtract(pa.arange(1, len(owners) + 1), offsets.take(owners))
+    objects = [each if each[0] == OPENING else VALUE % each for each in chain(*items)]
     rows, bad = _decode(objects)
     for n, fault in sorted(bad.items(), reverse=True):
         faults[owners[n].as_py()] = within(fault, field, positions[n].as_py())
     numbers = Column(pc.cast(positions.take(rows.record), pa.string()), INTEGER)
     return Rows(rows.columns, owners.take(rows.record)), numbers, faults
+
+
+def _listed(lists: Column, field: str) -> tuple[list[list[bytes]], Faults]:
+    faults: Faults = {}
+    items: list[list[bytes]] = []
+    for document in lists.as_text().fill_null("[]").view(pa.binary()).to_pylist():
+        try:
+            items.append(array_items(document))
+        except BAD_JSON:
+            faults[len(items)] = Fault("expected a list, for the child table", field)
+            items.append([])
+    return items, faults
 
 
 def _decode(objects: list[bytes]) -> tuple[Rows, Faults]:

@@ -30,6 +30,8 @@ class Work:
     """The tables that this transaction has looked at."""
     has_written: bool = False
     ignored: int = 0
+    judged: tuple[Rows, object, Change | None] | None = None
+    """The last rows whose types were inferred, for what table, and the change that they need."""
 
 
 class Keeper:
@@ -84,7 +86,10 @@ class Keeper:
         rules = self._work.context.flow.columns
         declared = {name: rule.column_type for name, rule in rules.items() if rule.column_type}
         evolution = Evolution(self._database.dialect, self.name, self.key, self.needed, declared)
-        return await in_thread(evolution.change, table, rows, may_add)
+        work, question = self._work, (evolution, table)
+        if not (work.judged and work.judged[0] is rows and work.judged[1] == question):
+            work.judged = rows, question, await in_thread(evolution.change, table, rows, may_add)
+        return work.judged[2]
 
     async def alter_for(self, rows: Rows) -> None:
         """Writers take turns, as a change planned from an older definition could narrow a column.

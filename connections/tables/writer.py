@@ -188,6 +188,7 @@ class TableWriter(Writer):
 
     async def _ended(self) -> None:
         self._work.seen.clear()
+        self._work.judged = None
         self._work.has_written, self._work.ignored, self._undone_by = False, 0, None
         if self._sink.route:  # names that gave no table do not count towards the limit
             self._keepers = {name: each for name, each in self._keepers.items() if each.table}
