@@ -82,6 +82,16 @@ class Loading:
     each run, once they are rendered."""
     defaults: Sequence[Any] = ()
     """The flow's `pluginDefaults`."""
+    unusable_connections: Mapping[str, str] = field(default_factory=dict)
+    """Why each of them is not among the `connections`."""
+
+    def connection(self, name: str) -> Any:
+        if name in self.connections:
+            return self.connections[name]
+        if why := self.unusable_connections.get(name):
+            raise ValueError(f"the connection '{name}' cannot be used: {why}")
+        advice = suggest(name, self.connections)
+        raise ValueError(f"headrace.yaml has no connection '{name}'; {advice}")
 
 
 Refusal = tuple[str, Location]

@@ -1,14 +1,14 @@
 """A `connection:` is a name from `headrace.yaml`, a URL, or a URL with keys beside it."""
 
 from functools import cache
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import BeforeValidator, ValidationInfo
 
 from . import remotes
-from .errors import suggest
-from .model import UNSET_SECRET, Model
+from .model import UNSET_SECRET, Loading, Model
 
 GENERAL = "connection:Connection"
 MODELS = {
@@ -44,12 +44,9 @@ def model_of(value: Any, default: type[Model] | None = None) -> type[Model]:
 
 def look_up(value: Any, info: ValidationInfo) -> Any:
     """The connection that a name stands for. Anything else is returned as it is."""
-    named = info.context.connections if info.context else {}
     if not isinstance(value, str) or ":" in value or value == UNSET_SECRET:
         return value
-    if value not in named:
-        raise ValueError(f"headrace.yaml has no connection '{value}'; {suggest(value, named)}")
-    return named[value]
+    return (info.context or Loading(Path())).connection(value)
 
 
 def named_or_given(model: type[Model], kind: str, example: str) -> BeforeValidator:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from pydantic import Field, PlainValidator, ValidationError, ValidationInfo, model_validator
 
-from .errors import suggest
 from .expressions import Piece
-from .model import UNSET_SECRET, Duration, Model, ProjectPath, Texts, explain, refuse
+from .model import UNSET_SECRET, Duration, Loading, Model, ProjectPath, Texts, explain, refuse
 from .secrets import conceal
 
 REMOTE = re.compile(r"(?i)((?:sftp|s3)://[^/]*)(.*)", re.DOTALL)
@@ -204,11 +204,8 @@ def _is_open(url: str) -> bool:
 
 
 def _resolve(value: Any, info: ValidationInfo) -> FileServer:
-    named = info.context.connections if info.context else {}
     if isinstance(value, str) and ":" not in value and not _is_open(value):
-        if value not in named:
-            raise ValueError(f"headrace.yaml has no connection '{value}'; {suggest(value, named)}")
-        value = named[value]
+        value = (info.context or Loading(Path())).connection(value)
     if model := model_for(value):
         return model.model_validate(value, context=info.context)
     if _is_open(_url_in(value)):

@@ -1,6 +1,7 @@
 """Finding secrets, and keeping them out of everything that we print."""
 
 import base64
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -115,7 +116,8 @@ def _conceal(value: str, masked: set[str]) -> str:
     if pretence.secrets and value in pretence.secrets.values():
         return value
     if len(value) >= SHORTEST_MASKED:
-        masked.update({value, quote(value, safe=""), repr(value)[1:-1]})
+        quoted = repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False)
+        masked.update({value, quote(value, safe=""), *(each[1:-1] for each in quoted)})
     # A private key that a script prints reaches the log one line at a time.
     lines = map(str.strip, value.splitlines())
     masked.update(line for line in lines if len(line) >= SHORTEST_MASKED_LINE)
@@ -138,6 +140,10 @@ def on_trial() -> Iterator[None]:
 def presentable(text: str) -> str:
     """A message may quote a secret, or half a surrogate pair."""
     return redact(text).encode(errors="backslashreplace").decode()
+
+
+def without_secrets(data: bytes) -> bytes:
+    return redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def redact(text: str) -> str:

@@ -1,5 +1,6 @@
 """`headrace.yaml`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,17 +8,21 @@ from pydantic import Field, PlainValidator, ValidationInfo
 
 from .access import ServerTls, User
 from .connection import Connection
-from .document import Document
+from .document import Document, Location
 from .duckdb import DuckDbFile
 from .errors import Invalid
+from .expressions import missing_secret, template
 from .kafka import KafkaCluster
-from .model import Duration, Loading, Model, Name, ProjectPath, Size, validate
+from .model import Duration, Loading, Model, Name, ProjectPath, Size, templates_in, validate
 from .naming import model_of
 from .postgres import PostgresServer
 from .remotes import FileServer
+from .secrets import find_secret
 from .tracing import Tracing
 
 SETTINGS_FILE = "headrace.yaml"
+DISPENSABLE: dict[str | int, int] = {"connections": 2, "users": 2, "tracing": 1}
+"""How deep each part lies that the rest can do without. Without `tls`, tokens would be exposed."""
 
 AnyConnection = Connection | KafkaCluster | PostgresServer | DuckDbFile | FileServer
 
@@ -69,9 +74,32 @@ class Settings(Model):
 
 def load_settings(root: Path, unset_secrets: set[str] | None = None) -> Settings:
     """The defaults, if the folder has no such file."""
+    return validate(Settings, _document(root), Loading(root.resolve(), {}, unset_secrets))
+
+
+def usable_settings(root: Path) -> tuple[Settings, dict[Location, str]]:
+    """Without each connection or user, and the tracing, whose secret is not set; and why not.
+
+    All else can work meanwhile, such as the console, where the secret can be set.
+    """
+    document, left_out = _document(root), dict[Location, str]()
+    for location, source in templates_in(document.data):
+        with suppress(ValueError):  # validation says what is wrong with it
+            unset = sorted(name for name in template(source).secrets if find_secret(name) is None)
+            if (
+                unset
+                and location
+                and 0 < (depth := DISPENSABLE.get(location[0], 0)) <= len(location)
+            ):
+                left_out.setdefault(location[:depth], missing_secret(unset[0]))
+    for *above, key in left_out:
+        if isinstance(keys := document.data[above[0]] if above else document.data, dict):
+            del keys[key]
+    return validate(Settings, document, Loading(root.resolve())), left_out
+
+
+def _document(root: Path) -> Document:
     if not root.is_dir():
         raise Invalid(f"{root} is not a folder")
-    document = Document(path, SETTINGS_FILE) if (path := root / SETTINGS_FILE).exists() else None
-    if document is None or document.data is None:
-        return Settings()
-    return validate(Settings, document, Loading(root.resolve(), {}, unset_secrets))
+    document = Document(path if (path := root / SETTINGS_FILE).exists() else "", SETTINGS_FILE)
+    return Document("{}", SETTINGS_FILE) if document.data is None else document

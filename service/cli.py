@@ -11,8 +11,8 @@ from ..config.errors import HeadraceError, Invalid
 from ..config.secrets import redact, use_secrets_of
 from . import runtime
 from .arguments import Parser, add_common
+from .commands import FAILED, INVALID
 
-FAILED, INVALID = 1, 2
 MODULES = (
     *("init", "serve", "run", "check", "tests", "query", "preview", "connections", "secrets"),
     *("flows", "executions", "schedules", "dead_letters", "positions"),

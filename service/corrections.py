@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from ..config.errors import Invalid
-from ..config.secrets import redact
+from ..config.secrets import without_secrets
 from ..config.types import NUMERIC, TEXT, Kind
 from ..engine import cells
 from ..engine.conform import conform
@@ -26,6 +26,7 @@ from ..state.letters import ORIGINAL, Letter
 from ..triggers.replay import options_of, type_of
 
 MASK = b"***"
+WRITE_OUT = "holds a secret, shown as ***; write it out"
 SPELLED_AS_TEXT = ("date", "time", "timestamp", "timestamptz")
 
 Field = tuple[Kind, str | None]
@@ -41,10 +42,6 @@ class Correctable(NamedTuple):
     @property
     def header(self) -> list[str]:
         return orjson.loads(self.recipe["header"]) if "header" in self.recipe else []
-
-
-def without_secrets(data: bytes) -> bytes:
-    return redact(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def original_of(letter: Letter) -> bytes | None:
@@ -71,7 +68,10 @@ def correctable(letter: Letter, mask: Mask) -> Correctable:
             # In an envelope, its own fields are not those of the row.
             if _fields_in(as_arrived.content, recipe).keys() <= {each[0] for each in replay["row"]}:
                 return as_arrived
-    fields = {name: _as_json((kind, value), mask) for name, kind, value in replay["row"]}
+    fields = {
+        mask(name.encode()).decode(): _as_json((kind, value), mask)
+        for name, kind, value in replay["row"]
+    }
     content = orjson.dumps(fields, option=orjson.OPT_INDENT_2)
     return Correctable("fields", JsonDecoder().recipe, content)
 
@@ -93,33 +93,42 @@ def corrected(letter: Letter, content: bytes, mask: Mask) -> Letter:
     if not content.strip():
         raise Invalid("the correction is empty; to be rid of the record, drop the letter")
     replay.setdefault(ORIGINAL, base64.b64encode(letter.raw).decode())
-    raw = content if shown.form == "raw" else letter.raw
     if "recipe" in replay:
-        if shown.content != letter.raw and MASK in content:
-            raise Invalid("the record holds a secret, which is shown as ***; write it out")
+        if _has_mask(raw := content, letter.raw):
+            raise Invalid(f"the record {WRITE_OUT}")
         if shown.header:
             _refuse_header(_rows_in(content, shown.recipe))
     else:
         before, after = (_fields_in(each, shown.recipe) for each in (shown.content, content))
-        _change_row(replay, before, after, is_masked=shown != correctable(letter, bytes))
-        raw = raw.rstrip(b"\r\n") if shown.form == "raw" else raw
-        if shown.form == "fields":
+        _change_row(replay, before, after)
+        raw = content.rstrip(b"\r\n")
+        if shown.form == "fields" or _has_mask(raw, letter.raw):
+            raw = letter.raw  # it no longer spells the row, which is shown as fields from now on
             replay.pop("read", None)
     return letter._replace(raw=raw, replay=orjson.dumps(replay))
 
 
+def _has_mask(new: bytes, old: bytes) -> bool:
+    """Whoever showed the record may have known a secret that this process does not."""
+    return new.count(MASK) > (old.count(MASK) if without_secrets(old) == old else 0)
+
+
 def _change_row(
-    replay: dict[str, Any], before: Mapping[str, Field], after: Mapping[str, Field], is_masked: bool
+    replay: dict[str, Any], before: Mapping[str, Field], after: Mapping[str, Field]
 ) -> None:
     row: dict[str, Field] = {name: (kind, value) for name, kind, value in replay["row"]}
-    for name in before.keys() - after.keys():
-        del row[name]
-    for name, field in after.items():
-        if field == before.get(name):
+    for name in {**before, **after}:
+        if (field := after.get(name)) == before.get(name):
             continue
-        if is_masked and MASK.decode() in (field[1] or ""):
-            raise Invalid(f"the field '{name}' holds a secret, shown as ***; write it out")
-        row[name] = _in_place_of(row.get(name, field)[0], field, name)
+        if name not in row and MASK.decode() in name:
+            raise Invalid(f"a field's name {WRITE_OUT}")
+        if field is None:
+            del row[name]
+            continue
+        kind, value = row.get(name, (field[0], None))
+        if _has_mask((field[1] or "").encode(), (value or "").encode()):
+            raise Invalid(f"the field '{name}' {WRITE_OUT}")
+        row[name] = _in_place_of(kind, field, name)
         if row[name][0] not in ("text", "untyped"):
             replay.get("styles", {}).pop(name, None)
     replay["row"] = [(name, *field) for name, field in row.items()]

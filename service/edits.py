@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..config.errors import HeadraceError
-from ..config.secrets import redact, stored_versions
-from ..config.settings import SETTINGS_FILE
+from ..config.secrets import conceal, find_secret, redact, stored_versions
+from ..config.settings import SETTINGS_FILE, Settings
+from ..pyflows import sources
+from .masking import spelled_secrets
 from .project import Loaded, Project, document_of
+
+NOT_FOR_ALL = ("connections", "users", "tls", "tracing", "log_format", "log_level")
+"""A change to any other setting restarts every flow."""
+SHORTEST_SPELLED = 8
+"""They are found by their keys, so a shorter one may well be an ordinary word."""
 
 log = logging.getLogger("headrace")
 
@@ -53,14 +60,37 @@ def load_changes(before: Snapshot, saved: Collection[Path]) -> Snapshot:
     settings = root / SETTINGS_FILE
     if files.get(settings) != known.files.get(settings) or _settings_name_any(settings, renewed):
         with _noting(errors, SETTINGS_FILE, "; the earlier settings stay"):
-            project, due = Project(root), set(files)
-    for path in sorted(due - {settings}):
+            project = Project(root)
+            for location, why in project.left_out.items():
+                log.warning(
+                    "%s: %s is left out: %s", SETTINGS_FILE, ".".join(map(str, location)), why
+                )
+    if project is not before.project and _differ_for_all(project.settings, before.project.settings):
+        due = set(files)
+    for name in renewed:
+        with suppress(ValueError):
+            find_secret(name)  # so that it is masked, also where an earlier process has used it
+    for path in sorted((due if project is before.project else set(files)) - {settings}):
         outcome = "; the earlier version keeps running" if path in plans else ""
         with _noting(errors, project.name_of(path), outcome):
-            plan = project.load(path)
+            plan = _load(project, path) if path in due else project.take_over(plans[path])
             project.check_beside(path, plan, plans)
             plans[path] = plan
     return Snapshot(project, Versions(files, secrets), plans, errors)
+
+
+def _differ_for_all(settings: Settings, earlier: Settings) -> bool:
+    return any(value != getattr(earlier, key) for key, value in settings if key not in NOT_FOR_ALL)
+
+
+def _load(project: Project, path: Path) -> Loaded:
+    """The passwords that it spells out are masked from now on, as a task may repeat one."""
+    plan = project.load(path)
+    text = sources.read(path).text if path.suffix == ".py" else document_of(plan).text
+    for secret in spelled_secrets(text, path.name):
+        if len(secret) >= SHORTEST_SPELLED:
+            conceal(secret)
+    return plan
 
 
 def _names_any(text: str, secrets: Collection[str]) -> bool:

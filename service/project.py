@@ -12,7 +12,7 @@ from ..config.document import Document
 from ..config.errors import Invalid, suggest
 from ..config.flow import Flow, pipeline_name
 from ..config.model import Loading, validate
-from ..config.settings import SETTINGS_FILE, load_settings
+from ..config.settings import SETTINGS_FILE, load_settings, usable_settings
 from ..engine.contracts import Owner
 from ..engine.plan import Plan, PlanError
 from ..engine.runs.contracts import SINK
@@ -41,17 +41,26 @@ class Flows:
 
 class Project:
     def __init__(self, root: Path, unset_secrets: set[str] | None = None) -> None:
-        self.settings = load_settings(root, unset_secrets)
+        self.settings, self.left_out = (
+            usable_settings(root)
+            if unset_secrets is None
+            else (load_settings(root, unset_secrets), {})
+        )
         self.root = root.resolve()
         self.state_folder = self.root / ".headrace"
-        self._loading = Loading(self.root, self.settings.connections, unset_secrets)
+        unusable = {str(at[1]): why for at, why in self.left_out.items() if at[0] == "connections"}
+        self._loading = Loading(
+            self.root, self.settings.connections, unset_secrets, unusable_connections=unusable
+        )
         self._outlines: dict[Path, tuple[object, Outline | None]] = {}
         """Every flow that starts asks about all the others."""
+        self._found: dict[Path, tuple[object, Loaded]] = {}
 
     def lenient(self, stand_ins: Mapping[str, Any] | None = None) -> "Project":
         """The same, for flows that are only looked at: secrets may be unset, and there are
         stand-ins for the connections that it lacks."""
         other = copy(self)
+        other._found = {}
         connections = {**(stand_ins or {}), **self._loading.connections}
         other._loading = replace(self._loading, connections=connections, unset_secrets=set())
         return other
@@ -112,6 +121,18 @@ class Project:
         _documents[plan] = document
         return plan
 
+    def take_over(self, plan: Loaded) -> Loaded:
+        """A flow that was loaded with other connections. It stays the same object, and so keeps
+        running, unless they make a difference to it."""
+        again = self.parse(document_of(plan))
+        # SQL over topics finds the connections that it names when it runs.
+        is_open = isinstance(plan, Plan) and plan.source and plan.source.type == "kafkaQuery"
+        if is_open or again.flow != plan.flow:
+            return again
+        if isinstance(plan, Graph):
+            plan.loading = self._loading  # for tasks that choose a connection when they run
+        return plan
+
     def load_all(self, paths: Iterable[Path] | None = None) -> Flows:
         flows = Flows({}, {})
         for path in self.flow_files() if paths is None else paths:
@@ -142,7 +163,7 @@ class Project:
         if name.endswith(FLOW_SUFFIXES):
             for path in (Path(name), self.root / name):
                 if path.is_file():
-                    return self.load(path.resolve())
+                    return self._load_once(path.resolve())
         # A file that is too broken to tell its name goes by the file's, so that its error is shown.
         names = {
             path: outline.name if (outline := self._outline(path)) else path.stem
@@ -150,7 +171,7 @@ class Project:
         }
         match [path for path in names if names[path] == name]:
             case [path]:
-                return self.load(path)
+                return self._load_once(path)
             case [first, second, *_]:
                 raise self._same_name(name, second, first)
         if name.endswith(FLOW_SUFFIXES):
@@ -158,6 +179,16 @@ class Project:
         raise Invalid(
             f"there is no flow '{name}' in {self.root / 'flows'}; {suggest(name, names.values())}"
         )
+
+    def _load_once(self, path: Path) -> Loaded:
+        """A command may look for its flow twice, and loading a Python flow takes a process."""
+        try:
+            version = self.version_of(path)
+        except OSError:
+            return self.load(path)  # which says why
+        if path not in self._found or self._found[path][0] != version:
+            self._found[path] = version, self.load(path)
+        return self._found[path][1]
 
     def owners(self, plan: Plan | None = None) -> set[Owner]:
         """Every sink that may rightly hold positions, in flows that are invalid for now as well."""

@@ -28,6 +28,7 @@ from .api.site import Site
 from .by_hand import context_at, held_status, stopped
 from .once import REPLAYS, attend, context_once
 from .pipeline_tasks import find_with_tasks, origin_of, plan_for_replay
+from .runs.starting import refuse_if_stopped
 
 PAGE = 2000
 POLL_SECONDS = 0.1
@@ -71,6 +72,7 @@ class Replay:
         if isinstance(loaded, Plan):
             await self._replay(loaded, selection)
             return
+        await refuse_if_stopped(self.site, loaded.flow.name, disabled=False)
         # One run at a time, as each may have other targets. What is still queued goes first.
         found: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for task in tasks:
@@ -102,10 +104,10 @@ class Replay:
         await self._queue(plan, selection, "")
         if not await self._note_queue(flow):
             return
-        if service is None and site.store.lock(flow):
-            await self._deliver(plan)
-        elif await site.read(partial(paused.since, flow=flow)):
+        if await site.read(partial(paused.since, flow=flow)):
             self.problem = "the flow is paused; they stay queued until it goes on"
+        elif service is None and site.store.lock(flow):
+            await self._deliver(plan)
         elif service and (plan.flow.disabled or not plan.triggers):
             try:
                 async with stopped(site, flow):

@@ -1,8 +1,7 @@
-"""The tokens that open the API, and `headrace token`."""
+"""The tokens that open the API."""
 
 import os
 import secrets
-from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -10,7 +9,6 @@ from typing import NamedTuple
 
 from ..config.errors import Invalid
 from ..config.secrets import conceal, find_secret
-from .project import Project
 
 
 class BuiltIn(NamedTuple):
@@ -46,8 +44,3 @@ def token_of(kind: BuiltIn, state_folder: Path) -> str:
     if not (token := path.read_text().strip()):
         raise Invalid(f"{path} is empty; delete it to get a new token")
     return conceal(token)
-
-
-async def print_token(project: Project, arguments: Namespace) -> int:
-    print(token_of(VIEWER if arguments.read_only else ADMIN, project.state_folder))
-    return 0

@@ -1,5 +1,7 @@
 """The record of who changed or ran what. Each function is for `Store`."""
 
+import getpass
+import os
 import time
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -41,3 +43,12 @@ def prune(database: Connection) -> None:
         "LIMIT 1)",
         (time.time() - KEEP_SECONDS,),
     )
+
+
+def here() -> tuple[str, str]:
+    """The user and the address of a command in the project's folder."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = str(os.getuid())
+    return user, "command line"

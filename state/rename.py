@@ -5,6 +5,7 @@ from sqlite3 import Connection
 import orjson
 from msgspec.structs import replace
 
+from . import letter_causes
 from .inbox import pack, unpack
 from .letters import REPLAY_QUEUE
 from .store import Store
@@ -42,6 +43,7 @@ async def rename_flow(store: Store, old: str, new: str) -> bool:
             for table in TABLES
         )
         database.execute("DELETE FROM trigger_positions WHERE flow = :old", names)
+        letter_causes.regroup(database)
         return moved > 0
 
     return await store.write(update)
@@ -77,5 +79,6 @@ async def rename_sink(store: Store, flow: str, old: str, new: str) -> None:
         ):
             names = {"flow": flow, "old": old, "new": new, "queue": REPLAY_QUEUE}
             database.execute(statement, names)
+        letter_causes.regroup(database)
 
     await store.write(update)

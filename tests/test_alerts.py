@@ -10,7 +10,7 @@ from harness import PUBLIC_HOOK, eventually
 from headrace.config import secrets
 from headrace.config.errors import Invalid
 from headrace.engine import reporting
-from headrace.service.check import check
+from headrace.service.commands.check import check
 from headrace.state import alerts
 from headrace.state.store import Store
 from headrace.triggers.notices import reader

@@ -18,7 +18,7 @@ from console import Api
 from duckdb_file import DuckDbFile
 from harness import eventually
 from headrace.service.blueprints import all_blueprints
-from headrace.service.scaffold import add_blueprints
+from headrace.service.commands.init import add_blueprints
 from receiver import Receiver
 from schema_registry import registry  # noqa: F401
 from test_mail import certificate, smtp  # noqa: F401

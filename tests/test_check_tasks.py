@@ -3,7 +3,7 @@
 import pytest
 
 from headrace.config.errors import Invalid
-from headrace.service.check import check
+from headrace.service.commands.check import check
 
 SCRIPT = {"type": "io.kestra.plugin.scripts.shell.Script", "script": "true"}
 

@@ -11,6 +11,7 @@ import uvloop
 from console import Api
 from harness import eventually
 from headrace.config.errors import Invalid
+from headrace.service.api import all_operations
 from headrace.service.api.client import connect
 from headrace.service.api.operations import dead_letters as operations
 from headrace.service.project import Project
@@ -25,7 +26,7 @@ FILES = [{"type": "file", "path": "in"}]
 
 def perform(project, name, **fields):
     async def main():
-        operation = getattr(operations, name)
+        operation = next(each for each in all_operations() if each.name == name)
         async with connect(Project(project.root), Namespace(server=None)) as client:
             return await client.perform(operation, operation.ask(**fields))
 
@@ -185,7 +186,6 @@ def test_counts_follow_the_letters_and_their_cost_does_not(project):
         expected = {"… is not a decimal(10,2)": 49, "the row has … fields": 49}
         assert counts(store, "flow") == expected
         await rename_flow(store, "flow", "new")
-        await store.write(letter_causes.regroup)
         assert (counts(store, "flow"), counts(store, "new")) == ({}, expected)
         await kept.add("wide", "sink", [letter(n, "odd", f"f{n}") for n in range(150)])
         assert counts(store, "wide")["other reasons"] == 50

@@ -1,13 +1,12 @@
 """How a command calls operations: on the project in this folder, or on a service elsewhere."""
 
-import getpass
-import os
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from typing import Protocol
 
 from ...engine.runs.executor import Executor
+from ...state import activity
 from ...state.store import Store
 from ..attending import executing
 from ..catalog import Catalog
@@ -41,11 +40,4 @@ async def connect(
         else:
             store = stack.enter_context(closing(Store(project.state_folder)))
             executor = Executor(Catalog(project), store, serving=False)
-        yield Site(project, executor, executor.store, Caller(_user(), "command line"))
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return str(os.getuid())
+        yield Site(project, executor, executor.store, Caller(*activity.here()))

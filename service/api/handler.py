@@ -1,6 +1,7 @@
 """Answering requests under `/api/v1`."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,15 @@ from . import PREFIX, all_operations
 from .access import Access, Denied, refuse_other_sites
 from .operation import Ask, NotFound, Reply
 from .requests import Router, ask_in, object_in, validated
-from .responses import HEADERS, Problem, encoded, json_response, problem, respond
+from .responses import HEADERS, Problem, cut_off, encoded, json_response, problem, respond
 from .site import Caller, Site
 
 if TYPE_CHECKING:
     from ..supervisor import Supervisor
 
 CHECK_SECONDS = 0.5
+
+log = logging.getLogger("headrace")
 
 
 class LogIn(Ask):
@@ -30,6 +33,10 @@ class LogIn(Ask):
 class LoggedIn(Reply):
     csrf_token: str
     """Send it as `X-CSRF-Token` with each request that is not a GET."""
+
+
+def _has_left(request: web.BaseRequest) -> bool:
+    return request.transport is None or request.transport.is_closing()
 
 
 class Api:
@@ -55,7 +62,12 @@ class Api:
         try:
             return await self._handle(request)
         except HeadraceError as error:
-            return problem(error)
+            answer = problem(error)
+        except Exception as error:
+            if not (isinstance(error, ConnectionError) and _has_left(request)):
+                log.exception("a request failed unexpectedly")
+            answer = json_response(Problem(error="the request failed; see the service's log"), 500)
+        return answer if (begun := cut_off(request)) is None else begun
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.rel_url.raw_path.removeprefix(PREFIX)
@@ -93,7 +105,7 @@ class Api:
         task = asyncio.create_task(work)
         try:
             while not (await asyncio.wait([task], timeout=CHECK_SECONDS))[0]:
-                if self.closing or request.transport is None:
+                if self.closing or _has_left(request):
                     raise Denied(503, "Headrace is stopping")
                 await self.access.identify(request)  # a stream must not outlive its login
             return task.result()

@@ -116,8 +116,8 @@ class Operation(Generic[A, R]):
     """Below `/api/v1`. Each `{name}` is one step, and a field's camelCase name."""
     function: Callable[["Site", A], Awaitable[R]]
     access: Literal["read", "try", "change"]
-    """`try` needs a full token, as it runs a user's code or reads from outside, but it changes
-    nothing. So it is not recorded, and it is cancelled if the caller goes away."""
+    """`try` needs a full token, as it runs a user's code, reads from outside or gives what cannot
+    be masked. But it changes nothing, so it is not recorded, and ends if the caller goes away."""
 
     status: int = 204
     """Of a reply of None."""

@@ -2,12 +2,13 @@
 
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
 
 import aiohttp
+from pydantic import ValidationError
 from yarl import URL
 
 from ...config.errors import Halt, HeadraceError, Invalid, Outage
@@ -15,6 +16,7 @@ from ...config.expressions import ExpressionError, as_text, from_json, to_json
 from ..tokens import ADMIN, VIEWER, given_token
 from . import PREFIX
 from .operation import PLACEHOLDER, A, Conflict, Download, NotFound, Operation, R, Reply, Upload
+from .responses import Problem
 
 CONNECT_SECONDS = 10
 MAX_EVENT_BYTES = 64 << 20
@@ -23,19 +25,32 @@ ERRORS: dict[int, type[HeadraceError]] = {404: NotFound, 409: Conflict, 422: Inv
 
 @asynccontextmanager
 async def remote(server: str, ca_file: Path | None) -> AsyncIterator["Remote"]:
-    if not server.startswith(("http://", "https://")):
+    if not _is_address(server):
         raise Invalid("--server: expected a URL such as https://headrace.example.com")
     if not (token := given_token(ADMIN) or given_token(VIEWER)):
         raise Invalid(
             f"set {ADMIN.variable} to the service's token; 'headrace token' prints it there"
         )
+    try:
+        tls = ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise Invalid(f"--server-ca: cannot load {ca_file}: {error.strerror}") from None
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=ca_file)),
+        connector=aiohttp.TCPConnector(ssl=tls),
         headers={"Authorization": f"Bearer {token}"},
         timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
         read_bufsize=MAX_EVENT_BYTES // 2,
     ) as session:
         yield Remote(session, server.rstrip("/"))
+
+
+def _is_address(server: str) -> bool:
+    try:
+        url = URL(server)
+    except ValueError:
+        return False
+    has_more = url.user or url.password or url.query_string or url.fragment
+    return url.scheme in ("http", "https") and bool(url.host) and not has_more
 
 
 class Remote:
@@ -46,9 +61,15 @@ class Remote:
     def _failures(self) -> Iterator[None]:
         try:
             yield
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            raise Halt(
+                f"{self._server}: its certificate is not trusted ({why}); "
+                "name a private authority with --server-ca"
+            ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Outage(f"{self._server}: {error or 'no answer'}") from None
-        except ExpressionError:
+            raise Outage(f"{self._server}: {str(error) or 'no answer'}") from None
+        except (ExpressionError, ValidationError):
             raise Halt(f"{self._server} does not answer as Headrace does") from None
 
     async def perform(self, operation: Operation[A, R], ask: A) -> R:
@@ -75,8 +96,9 @@ class Remote:
 
     async def _result(self, operation: Operation[A, R], response: aiohttp.ClientResponse) -> object:
         if response.status >= 300:
-            said = await response.json(content_type=None) if "json" in response.content_type else {}
-            reason = said.get("error") or f"{self._server} answers {response.status}"
+            reason = f"{self._server} answers {response.status}"
+            with suppress(ValidationError):  # a proxy has its own way to say why
+                reason = Problem.model_validate_json(await response.read()).error
             raise ERRORS.get(response.status, Halt)(reason)
         if operation.event:
             return self._events(operation.event, response)

@@ -14,6 +14,7 @@ from .access import Denied
 from .operation import Conflict, Download, NotFound, Reply, Stream
 
 HEARTBEAT_SECONDS = 15
+BEGUN = web.RequestKey("begun", web.StreamResponse)
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
@@ -66,21 +67,24 @@ async def respond(request: web.BaseRequest, result: object, bare_status: int) ->
 async def _send(
     request: web.BaseRequest, headers: dict[str, str], chunks: AsyncGenerator[bytes, None]
 ) -> web.StreamResponse:
-    """A failure before the first chunk is still an answer. After it, the connection is cut."""
+    """A failure before the first chunk can still be answered. For a later one, see `cut_off`."""
     response = web.StreamResponse(headers=HEADERS | headers)
     async with aclosing(chunks):
         first = await anext(chunks, b"")
+        request[BEGUN] = response
         await response.prepare(request)
-        try:
-            await response.write(first)
-            async for chunk in chunks:
-                await response.write(chunk)
-        except BaseException as error:
-            if request.transport:
-                request.transport.abort()  # so that a part is not taken for the whole
-            if not isinstance(error, ConnectionError | HeadraceError):
-                raise
+        await response.write(first)
+        async for chunk in chunks:
+            await response.write(chunk)
     return response
+
+
+def cut_off(request: web.BaseRequest) -> web.StreamResponse | None:
+    """The response that has begun, if one has, cut so that a part is not taken for the whole."""
+    begun: web.StreamResponse | None = request.get(BEGUN)
+    if begun is not None and request.transport:
+        request.transport.abort()
+    return begun
 
 
 async def _events(stream: Stream[Reply]) -> AsyncGenerator[bytes, None]:

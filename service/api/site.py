@@ -6,7 +6,7 @@ from functools import partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ...config.errors import HeadraceError, Invalid
+from ...config.errors import Invalid
 from ...config.secrets import presentable
 from ...engine.runs.executor import Executor
 from ...engine.threads import in_thread
@@ -66,7 +66,7 @@ class Site:
         entry = await self.record(operation.name, ask.subject() or _path_values(operation, ask))
         try:
             return await operation.function(self, ask)
-        except HeadraceError as error:
+        except Exception as error:
             outcome = "refused" if isinstance(error, Invalid) else "failed"
             await self.store.write(partial(activity.refuse, id=entry, reason=outcome))
             raise

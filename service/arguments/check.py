@@ -17,8 +17,8 @@ def add_to(commands: Any) -> None:
 
 def _check(arguments: argparse.Namespace) -> int:
     if arguments.server:
-        return in_project("commands.check:check_there")(arguments)
-    from ..check import check
+        return in_project("commands.check_remotely:check_there")(arguments)
+    from ..commands.check import check
 
     return check(arguments.project, arguments.path)
 

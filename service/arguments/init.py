@@ -17,7 +17,7 @@ def add_to(commands: Any) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> int:
-    from ..scaffold import add_blueprints, init, list_blueprints
+    from ..commands.init import add_blueprints, init, list_blueprints
 
     if arguments.list:
         return list_blueprints()

@@ -23,7 +23,7 @@ def add_to(commands: Any) -> None:
 
 
 def _preview(arguments: argparse.Namespace) -> int:
-    from ..preview import preview
+    from ..commands.preview import preview
 
     given = {name: vars(arguments)[name] for name in READER_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Coroutine
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import add_command, add_pairs, add_wait, in_project
@@ -27,10 +26,8 @@ def _run(project: "Project", arguments: argparse.Namespace) -> Coroutine[Any, An
         from ..commands.run import run_elsewhere
 
         return run_elsewhere(project, arguments)
-    # The operation looks for the flow again, and loading a Python flow takes a process.
-    project.find = cache(project.find)  # type: ignore[method-assign]
     if isinstance(plan := project.find(arguments.flow), Plan):
-        from ..once import run_flow
+        from ..commands.once import run_flow
 
         return run_flow(project, plan, dict(arguments.input), arguments.wait)
     from ..commands.run import run_here

@@ -11,6 +11,6 @@ def add_to(commands: Any) -> None:
     )
     serve.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1")
     serve.add_argument("--port", type=port, default=8080, help="default: 8080")
-    printing = in_project("tokens:print_token", needs_secrets=False)
+    printing = in_project("commands.token:print_token", needs_secrets=False)
     token = add_command(commands, "token", printing, "print the token for the console and the API")
     token.add_argument("--read-only", action="store_true", help="the one that changes nothing")

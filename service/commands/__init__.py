@@ -1,1 +1,4 @@
 """What each command prints. The work is done by the operations in `api/`."""
+
+DONE, FAILED, INVALID, DEAD_LETTERS = 0, 1, 2, 3
+"""Exit statuses."""

@@ -11,8 +11,7 @@ from ..api.operations.connections import ConnectionSummary, ConnectionTrial
 from ..api.requests import validated
 from ..logs import printable
 from ..project import Project
-
-DONE, FAILED = 0, 1
+from . import DONE, FAILED
 
 
 async def _every(client: Client) -> list[ConnectionSummary]:

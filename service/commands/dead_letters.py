@@ -11,10 +11,12 @@ from ...config.errors import Halt, Invalid
 from ..api.client import connect
 from ..api.operation import NotFound
 from ..api.operations import dead_letters as api
+from ..api.operations import replays
 from ..api.operations.pipelines import MAX_PATIENCE
 from ..logs import printable
-from ..once import DONE, FAILED, point_to_letters
 from ..project import Project
+from . import DONE, FAILED
+from .once import point_to_letters
 from .pipelines import print_sinks
 
 PAGE = 1000
@@ -82,9 +84,9 @@ async def show_letter(project: Project, arguments: Namespace) -> int:
 
 
 async def drop_letters(project: Project, arguments: Namespace) -> int:
-    ask = api.ChooseDeadLetters(flow=arguments.flow, ids=arguments.id, all=not arguments.id)
+    ask = replays.ChooseDeadLetters(flow=arguments.flow, ids=arguments.id, all=not arguments.id)
     async with connect(project, arguments) as client:
-        dropped = (await client.perform(api.drop_dead_letters, ask)).dropped
+        dropped = (await client.perform(replays.drop_dead_letters, ask)).dropped
     print(f"Dropped {dropped:,} dead letters.")
     return DONE
 
@@ -97,15 +99,17 @@ async def replay_letters(project: Project, arguments: Namespace) -> int:
     async with connect(project, arguments) as client:
         if file := arguments.correction:
             content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-            one = api.CorrectDeadLetter(id=ids[0], base64=base64.b64encode(content).decode(), **how)
-            outcome = await client.perform(api.correct_dead_letter, one)
+            one = replays.CorrectDeadLetter(
+                id=ids[0], base64=base64.b64encode(content).decode(), **how
+            )
+            outcome = await client.perform(replays.correct_dead_letter, one)
         else:
-            ask = api.ReplayDeadLetters(ids=ids, all=not ids, **how)
-            outcome = await client.perform(api.replay_dead_letters, ask)
+            ask = replays.ReplayDeadLetters(ids=ids, all=not ids, **how)
+            outcome = await client.perform(replays.replay_dead_letters, ask)
     return _report(outcome, arguments.flow)
 
 
-def _report(outcome: api.ReplayOutcome, flow: str) -> int:
+def _report(outcome: replays.ReplayOutcome, flow: str) -> int:
     for each in outcome.refused:
         more = f" and {each.count - 1:,} more" if each.count > 1 else ""
         remedy = "; give the sink a version, or pass --overwrite" * each.needs_overwrite

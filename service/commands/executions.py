@@ -20,7 +20,8 @@ from ..logs import printable
 from ..project import Project
 from ..runs.filters import ListRuns
 from ..runs.views import AboutRun, RunSummary, TaskRunView
-from .following import DONE, attend, duration, glance, print_line
+from . import DONE
+from .following import attend, duration, glance, print_line
 from .run import asking, label_texts, with_uploads
 
 PAGE = 1000

@@ -9,9 +9,9 @@ from ..api.operations import flows
 from ..api.operations.flows import FlowSummary, ListFlows, WhichFlow
 from ..logs import printable
 from ..project import Project
+from . import DONE
 from .columns import print_columns
 
-DONE = 0
 PAGE = 1000
 
 

@@ -18,8 +18,7 @@ from ..api.operations.runs import FollowRun, GetRun, RunChanges, RunDetail, foll
 from ..api.site import Site
 from ..logs import printable
 from ..runs.views import RunLine, RunSummary, TaskRunView
-
-DONE, FAILED = 0, 1
+from . import DONE, FAILED
 
 
 def clock(time: datetime) -> str:

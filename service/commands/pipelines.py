@@ -12,7 +12,8 @@ from ..api.operations.pipelines import (
     SinkTotals,
     run_pipeline,
 )
-from ..once import DONE, point_to_letters, print_totals
+from . import DONE
+from .once import point_to_letters, print_totals
 
 
 def print_sinks(flow: str, sinks: Sequence[SinkTotals], seconds: float) -> None:

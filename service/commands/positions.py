@@ -8,8 +8,8 @@ from ...config.errors import Halt, Invalid
 from ..api.client import connect
 from ..api.operations import positions as api
 from ..logs import printable
-from ..once import DONE
 from ..project import Project
+from . import DONE
 
 
 async def show_positions(project: Project, arguments: Namespace) -> int:

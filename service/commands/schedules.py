@@ -13,11 +13,10 @@ from ...state.records import PASSED
 from ...state.schedules import Schedule
 from ..api.client import Client, connect
 from ..api.operation import Operation
-from ..api.operations import schedules
+from ..api.operations import backfills, schedules
+from ..api.operations.backfills import Backfill, BackfillInstants
 from ..api.operations.pipelines import MAX_PATIENCE
 from ..api.operations.schedules import (
-    Backfill,
-    BackfillInstants,
     ListSchedules,
     RunSchedule,
     ScheduleInfo,
@@ -27,11 +26,11 @@ from ..api.operations.schedules import (
 from ..api.site import Site
 from ..backfills import carry_out
 from ..logs import printable
-from ..once import context_for, require_lock, run_triggers
 from ..project import Project
-from ..runs.starting import refuse_if_stopped
+from . import DONE, FAILED
 from .columns import print_columns
-from .following import DONE, FAILED, attend
+from .following import attend
+from .once import run_flow
 from .pipelines import report_run
 
 PAGE = 1000
@@ -89,13 +88,7 @@ async def _change(
 async def run_schedule(project: Project, arguments: Namespace) -> int:
     if not arguments.server and isinstance(plan := project.find(arguments.flow), Plan):
         trigger = schedules.only_schedule(plan, arguments.trigger)
-        async with connect(project, arguments) as site:
-            assert isinstance(site, Site)
-            await refuse_if_stopped(site, plan.flow.name, plan.flow.disabled)
-        async with context_for(project, plan) as context:
-            require_lock(context)
-            triggers = {trigger.name: trigger}
-            return await run_triggers(project, plan, context, triggers, arguments.wait)
+        return await run_flow(project, plan, {}, arguments.wait, trigger)
     patience = min(arguments.wait, MAX_PATIENCE)
     ask = RunSchedule(**dict(_which(arguments)), wait=True, patience=patience)
     async with connect(project, arguments, executes=True) as client:
@@ -113,7 +106,7 @@ async def backfill_schedule(project: Project, arguments: Namespace) -> int:
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, interrupts.put_nowait, None)
     async with connect(project, arguments, executes=not arguments.dry_run) as client:
-        operation = schedules.preview_backfill if arguments.dry_run else schedules.backfill
+        operation = backfills.preview_backfill if arguments.dry_run else backfills.backfill
         due = await client.perform(operation, ask)
         counts = f"Instants to run: {len(due.instants):,}. Run before: {due.run_before:,}."
         print(counts, file=sys.stderr)
@@ -150,7 +143,7 @@ async def _see_through(client: Client, which: WhichSchedule, due: BackfillInstan
 
 async def _print_steps(client: Client, which: WhichSchedule, due: BackfillInstants) -> int:
     status, awaited = DONE, set(due.instants)
-    async with aclosing(await client.perform(schedules.follow_backfill, which)) as steps:
+    async with aclosing(await client.perform(backfills.follow_backfill, which)) as steps:
         async for step in steps:
             if step.date not in awaited:  # someone else has asked for it
                 continue
@@ -173,7 +166,7 @@ async def _stop_when_interrupted(
 ) -> int:
     await interrupts.get()
     print("Stopping after this run; interrupt again to leave now.", file=sys.stderr)
-    stopped = await client.perform(schedules.stop_backfill, which)
+    stopped = await client.perform(backfills.stop_backfill, which)
     await interrupts.get()
     if stopped.run:
         print(f"The run {stopped.run} is left as it is. Repeat this to go on.", file=sys.stderr)

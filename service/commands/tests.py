@@ -17,8 +17,8 @@ from ..trials.cases import suite_schema
 from ..trials.junit import as_junit
 from ..trials.suites import FOLDER, FlowTest, Result, files_in, tests_in
 from ..trials.trial import Trials
+from . import DONE, FAILED, INVALID
 
-DONE, FAILED, INVALID = 0, 1, 2
 STUCK_SECONDS = 10
 
 

@@ -12,9 +12,9 @@ from ...config.model import UNSET_SECRET
 from ...config.secrets import conceal, on_trial, presentable, source_of
 from ...engine.runs.graph import Graph
 from ..api.operation import Reply
-from ..check import guarantees, notes
 from ..masking import spelled_secrets
 from ..project import Loaded, Project
+from ..promises import guarantees, notes
 from ..subflows import subflow_problems
 from ..topology import Topology, topology
 from ..watched import unknown_names

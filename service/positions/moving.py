@@ -11,7 +11,7 @@ from ...engine.contracts import Context, Owner, Sink
 from ...engine.plan import Plan
 from ...engine.runs.graph import Graph
 from ...engine.threads import in_thread
-from ...state import cursors, letter_causes
+from ...state import cursors
 from ...state.rename import rename_flow, rename_sink
 from ...tasks.pipeline import Pipeline
 from ...tasks.pipeline.cursors import sink_of
@@ -45,7 +45,8 @@ class Move:
                 else:
                     await self._of_tasks(loaded, tasks, of_task=":" in name)
             finally:
-                await site.store.write(letter_causes.regroup)
+                if site.supervisor:  # a pause moves too, and must hold before the flow goes on
+                    await site.supervisor.apply_pause(loaded.flow.name)
         if not self.done:
             raise Invalid(f"no target of this flow holds positions of '{self.previous}'")
 

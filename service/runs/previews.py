@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Literal
 
-from ...config.secrets import redact
+from ...config.secrets import redact, without_secrets
+from ...state.secrets import MAX_BYTES as MAX_SECRET_BYTES
 from ..api.operation import Reply
 
 TEXT_BYTES = 64 << 10
@@ -31,8 +32,8 @@ class FilePreview(Reply):
     """Why a record is left out, or why the file is not shown as rows."""
 
 
-def preview(path: Path, count: int) -> FilePreview:
-    """It blocks."""
+def preview(path: Path, count: int, with_hex: bool) -> FilePreview:
+    """It blocks. A hex dump could show a secret that is compressed, or in another encoding."""
     from ...formats.options import format_of_name
 
     problem = None
@@ -42,17 +43,21 @@ def preview(path: Path, count: int) -> FilePreview:
             if found:
                 return found
         file.seek(0)
-        start = file.read(TEXT_BYTES)
-    size = path.stat().st_size
+        masked = without_secrets(file.read(TEXT_BYTES + MAX_SECRET_BYTES))  # before it is cut
+    size, start = path.stat().st_size, masked[:TEXT_BYTES]
+    is_whole = start == masked and size <= TEXT_BYTES + MAX_SECRET_BYTES
     shown = FilePreview(
         name=path.name, size=size, kind="hex", is_partial=size > HEX_BYTES, problem=problem
     )
     with suppress(UnicodeDecodeError):
         if b"\0" not in start:
-            text, _ = codecs.utf_8_decode(start, "strict", size == len(start))
-            shown.kind, shown.text, shown.is_partial = "text", redact(text), size > len(start)
+            text, _ = codecs.utf_8_decode(start, "strict", is_whole)
+            shown.kind, shown.text, shown.is_partial = "text", text, not is_whole
             return shown
-    shown.text = "\n".join(_hex_line(start, at) for at in range(0, min(size, HEX_BYTES), 16))
+    if with_hex:
+        shown.text = "\n".join(_hex_line(start, at) for at in range(0, len(start[:HEX_BYTES]), 16))
+    else:
+        shown.problem = "only a full token may see the bytes of a file that is not text"
     return shown
 
 
@@ -64,7 +69,7 @@ def _hex_line(data: bytes, at: int) -> str:
 def _as_rows(file: IO[bytes], path: Path, count: int) -> tuple[FilePreview | None, str | None]:
     """By the reader that flows use. Without a preview, it may say why there is none."""
     from ...formats.options import ReadOptions
-    from ..preview import decoded, first_records
+    from ..first_records import decoded, first_records
 
     whole, trouble = first_records(file, path, ReadOptions(), count + 1)
     problem = redact(str(trouble)) if trouble else None

@@ -1,4 +1,4 @@
-"""Dead letters: looking at them, correcting, replaying and dropping them."""
+"""Looking at dead letters."""
 
 import base64
 from collections.abc import AsyncGenerator
@@ -7,20 +7,19 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from ....config.errors import Invalid
-from ....config.secrets import presentable
+from ....config.secrets import presentable, without_secrets
 from ....engine.plan import Plan
 from ....engine.threads import in_thread
 from ....state import letter_causes, letters
 from ....state.inbox import waiting_by_flow
-from ....state.letters import REPLAY_QUEUE, Letters, Selection, StoredLetter
-from ...corrections import Mask, correctable, corrected, original_of, without_secrets
-from ...replays import Replay, obstacle, pages
+from ....state.letters import REPLAY_QUEUE, Selection, StoredLetter
+from ...corrections import Mask, correctable, original_of
+from ...replays import obstacle
 from ..operation import (
     Ask,
-    Conflict,
     Download,
     Limit,
     NotFound,
@@ -31,7 +30,7 @@ from ..operation import (
     operation,
 )
 from ..site import Site
-from .pipelines import FlowOrTask, Patience, SinkTotals
+from .pipelines import FlowOrTask
 
 PREVIEW_CHARACTERS = 160
 PREVIEW_BYTES = 4096
@@ -39,12 +38,11 @@ PREVIEW_BYTES = 4096
 START_BYTES = 64 << 10
 EDITABLE_BYTES = 1 << 20
 CAUSES_OF_EACH = 8
-LISTED_FAILURES = 50
 
 Ids = Annotated[list[Number], Field(max_length=10_000)]
 
 
-def _mask(site: Site) -> Mask:
+def mask_at(site: Site) -> Mask:
     """A command in the project's folder could read the state itself, and gives exact bytes."""
     return without_secrets if site.supervisor else bytes
 
@@ -79,12 +77,12 @@ class DeadLetter(Reply):
             flow=stored.flow,
             time=moment(stored.created),
             place=letter.place,
-            stream=letter.stream,
+            stream=presentable(letter.stream),
             offset=letter.position,
             stage=letter.stage,
             sinks=stored.sinks,
-            column=letter.field,
-            reason=letter.reason,
+            column=letter.field and presentable(letter.field),
+            reason=presentable(letter.reason),
             size=stored.size,
             preview=start[:PREVIEW_CHARACTERS],
         )
@@ -119,7 +117,7 @@ async def list_dead_letters(site: Site, ask: ListDeadLetters) -> Page[DeadLetter
     def read(database: Connection) -> Page[DeadLetter]:
         raw_bytes = None if ask.raw else PREVIEW_BYTES
         found, more = letters.search(database, selection, ask.limit, newest_first, raw_bytes)
-        results = [DeadLetter.of(each, _mask(site), ask.raw) for each in found]
+        results = [DeadLetter.of(each, mask_at(site), ask.raw) for each in found]
         return Page[DeadLetter](results=results, next=str(found[-1].id) if more else None)
 
     return await site.read(read)
@@ -182,8 +180,15 @@ async def count_dead_letters(site: Site, ask: CountDeadLetters) -> LetterCounts:
 
 
 def _cause(cause: letter_causes.Cause) -> LetterCause:
-    own = {"column": cause.field or None, "count": cause.letters, "newest": moment(cause.newest)}
-    return LetterCause(**cause._asdict() | own)
+    return LetterCause(
+        id=cause.id,
+        stage=cause.stage,
+        column=presentable(cause.field) or None,
+        reason=presentable(cause.reason),
+        example=presentable(cause.example),
+        count=cause.letters,
+        newest=moment(cause.newest),
+    )
 
 
 class OneDeadLetter(Ask):
@@ -217,7 +222,7 @@ class DeadLetterDetail(DeadLetter):
     """Why there is no `record`."""
 
 
-async def _find(site: Site, id: int) -> StoredLetter:
+async def find_letter(site: Site, id: int) -> StoredLetter:
     found, _ = await site.read(partial(letters.search, selection=Selection(ids=[id]), limit=1))
     if not found:
         raise NotFound(f"there is no dead letter {id}")
@@ -227,8 +232,8 @@ async def _find(site: Site, id: int) -> StoredLetter:
 @operation("GET", "/dead-letters/{id}")
 async def get_dead_letter(site: Site, ask: OneDeadLetter) -> DeadLetterDetail:
     """All about one, and whether it can be replayed and corrected."""
-    stored = await _find(site, ask.id)
-    detail = await in_thread(_detail, stored, _mask(site))
+    stored = await find_letter(site, ask.id)
+    detail = await in_thread(_detail, stored, mask_at(site))
     try:
         plan = await site.flow(stored.flow.partition(":")[0])
     except Invalid as error:
@@ -255,7 +260,7 @@ def _detail(stored: StoredLetter, mask: Mask) -> DeadLetterDetail:
     detail.record = CorrectableRecord(
         form=shown.form,
         format=shown.recipe["format"],
-        header=shown.header,
+        header=[*map(presentable, shown.header)],
         separator=shown.recipe.get("separator"),
         text=text,
     )
@@ -271,7 +276,7 @@ class DownloadDeadLetter(OneDeadLetter):
 @operation("GET", "/dead-letters/{id}/bytes")
 async def download_dead_letter(site: Site, ask: DownloadDeadLetter) -> Download:
     """Its bytes. The service masks the secrets that it knows."""
-    letter, mask = (await _find(site, ask.id)).letter, _mask(site)
+    letter, mask = (await find_letter(site, ask.id)).letter, mask_at(site)
 
     def content() -> bytes:
         if ask.part == "record":
@@ -283,146 +288,3 @@ async def download_dead_letter(site: Site, ask: DownloadDeadLetter) -> Download:
         yield data
 
     return Download(f"dead-letter-{ask.id}.{ask.part}", chunks(await in_thread(content)))
-
-
-class ChooseDeadLetters(Ask):
-    """Give one of `ids`, `cause` and `all`."""
-
-    flow: FlowOrTask
-    ids: Ids = []
-    cause: Number | None = None
-    all: bool = False
-
-    @model_validator(mode="after")
-    def _check_choice(self) -> Self:
-        if bool(self.ids) + (self.cause is not None) + self.all != 1:
-            raise ValueError("give one of ids, cause and all")
-        return self
-
-    @property
-    def selection(self) -> Selection:
-        return Selection(self.flow, self.ids, self.cause)
-
-    def subject(self) -> str:
-        some = "all" if self.all else ", ".join(map(str, self.ids)) or "those of one reason"
-        return f"{self.flow}: {some}"
-
-
-class DroppedLetters(Reply):
-    dropped: int
-
-
-@operation("POST", "/dead-letters/drop")
-async def drop_dead_letters(site: Site, ask: ChooseDeadLetters) -> DroppedLetters:
-    """Delete them for good."""
-    kept, found = Letters(site.store), pages(site, ask.selection, raw_bytes=0)
-    return DroppedLetters(dropped=sum([await kept.delete(page) async for page in found]))
-
-
-class Replaying(Ask):
-    overwrite: bool = False
-    """Even over rows that may be newer."""
-    wait: Patience = 30
-    """For how many seconds to wait for the outcome. What is not delivered by then stays queued."""
-
-
-class ReplayDeadLetters(ChooseDeadLetters, Replaying):
-    pass
-
-
-class RefusedLetters(Reply):
-    reason: str
-    needs_overwrite: bool
-    count: int
-    first: int
-
-
-class ReplayDelivery(Reply):
-    flow: str
-    seconds: float
-    sinks: list[SinkTotals]
-
-
-class ReplayOutcome(Reply):
-    replayed: int
-    """Letters that left the list for the flow's queue."""
-    refused: list[RefusedLetters]
-    """Those that stay as they were."""
-    problem: str | None
-    """Why some are still queued. None of them is lost."""
-    failed_again: int
-    """These are letters again, under new ids."""
-    failures: list[DeadLetter]
-    """The first fifty of them."""
-    deliveries: list[ReplayDelivery]
-    """Where the flow was run only for this."""
-
-
-@operation("POST", "/dead-letters/replay")
-async def replay_dead_letters(site: Site, ask: ReplayDeadLetters) -> ReplayOutcome:
-    """Send them to the sinks that missed them, through the flow as it is now, exactly once.
-
-    Letters that an earlier replay could not deliver go too.
-    """
-    replay = Replay(site, ask.overwrite, ask.wait)
-    await replay.run(ask.flow, ask.selection)
-    return await site.read(partial(_outcome, replay))
-
-
-class CorrectDeadLetter(OneDeadLetter, Replaying):
-    """Give `text` or `base64`: the letter's `record`, corrected."""
-
-    flow: FlowOrTask | None = None
-    """If given, the letter must be of this flow."""
-    text: str | None = None
-    base64: str | None = None
-
-    def content(self) -> bytes:
-        if (self.text is None) == (self.base64 is None):
-            raise Invalid("give one of text and base64")
-        try:
-            return (self.text or "").encode() or base64.b64decode(self.base64 or "", validate=True)
-        except ValueError:
-            raise Invalid("base64: this is not base64") from None
-
-
-@operation("POST", "/dead-letters/{id}/correct")
-async def correct_dead_letter(site: Site, ask: CorrectDeadLetter) -> ReplayOutcome:
-    """Replay it with a corrected record, exactly once.
-
-    If the correction fails too, it becomes a letter that also keeps the original bytes.
-    """
-    correct = partial(corrected, content=ask.content(), mask=_mask(site))
-    flow = ask.flow or (await _find(site, ask.id)).flow
-    replay = Replay(site, ask.overwrite, ask.wait, correct)
-    await replay.run(flow, Selection(ids=[ask.id]))
-    if not (replay.queued or replay.refused or replay.problem):
-        raise Conflict(f"the dead letter {ask.id} has just been replayed or dropped by another")
-    return await site.read(partial(_outcome, replay))
-
-
-def _outcome(replay: Replay, database: Connection) -> ReplayOutcome:
-    count, failures = 0, []
-    for flow, streams in replay.streams.items():
-        if again := letters.count_in_streams(database, flow, streams):
-            count += again
-            selection = Selection(flow, streams=[*streams], after=replay.newest)
-            failures += letters.search(database, selection, LISTED_FAILURES, False, PREVIEW_BYTES)[
-                0
-            ]
-    return ReplayOutcome(
-        replayed=replay.queued,
-        refused=[
-            RefusedLetters(
-                reason=presentable(reason), needs_overwrite=consent, count=len(ids), first=ids[0]
-            )
-            for (reason, consent), ids in replay.refused.items()
-        ],
-        problem=replay.problem and presentable(replay.problem),
-        failed_again=count,
-        failures=[DeadLetter.of(each, without_secrets) for each in failures[:LISTED_FAILURES]],
-        deliveries=[
-            ReplayDelivery(flow=flow, seconds=seconds, sinks=SinkTotals.all_of(totals))
-            for flow, totals, seconds in replay.delivered
-        ],
-    )

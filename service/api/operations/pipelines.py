@@ -204,7 +204,7 @@ def _shown(fields: Mapping[str, str | None]) -> list[tuple[str, str | None]]:
         text = presentable(text)
         return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
 
-    return [(name, value and cut(value)) for name, value in fields.items()]
+    return [(presentable(name), value and cut(value)) for name, value in fields.items()]
 
 
 def _kind(meter: Meter, plan: Plan, traffic: Traffic) -> Any:

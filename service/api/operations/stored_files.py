@@ -30,9 +30,12 @@ async def _find(site: Site, ask: AboutStoredFile) -> Path:
     return path
 
 
-@operation("GET", "/executions/{id}/file")
+@operation("GET", "/executions/{id}/file", "try")
 async def download_stored_file(site: Site, ask: AboutStoredFile) -> Download:
-    """A stored file, byte for byte."""
+    """A stored file, byte for byte.
+
+    It needs a full token: the file may hold a secret, in a form that no mask would find.
+    """
     path = await _find(site, ask)
 
     async def chunks() -> AsyncGenerator[bytes, None]:
@@ -63,6 +66,6 @@ async def preview_stored_file(site: Site, ask: PreviewStoredFile) -> FilePreview
     """The start of a stored file.
 
     CSV, Ion, JSON, Parquet and xlsx come as rows, also if they are compressed. Any other file comes
-    as text, or else as a hex dump.
+    as text, or else, for a full token, as a hex dump. Secrets are masked.
     """
-    return await in_thread(preview, await _find(site, ask), ask.rows)
+    return await in_thread(preview, await _find(site, ask), ask.rows, not site.caller.read_only)

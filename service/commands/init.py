@@ -8,13 +8,13 @@ import textwrap
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..config.errors import Invalid
-from ..config.secrets import source_of
-from ..config.settings import SETTINGS_FILE
-from .blueprints import EXAMPLES, Blueprint, NeededConnection, all_blueprints, find_blueprint
-from .blueprints.copying import companions_for, create_missing
-from .project import SCHEMA_FILE, Project
-from .schema import schema_text
+from ...config.errors import Invalid
+from ...config.secrets import source_of
+from ...config.settings import SETTINGS_FILE
+from ..blueprints import EXAMPLES, Blueprint, NeededConnection, all_blueprints, find_blueprint
+from ..blueprints.copying import companions_for, create_missing
+from ..project import SCHEMA_FILE, Project
+from ..schema import schema_text
 
 STARTERS = ("clean-csv", "hello")
 SCHEMA_LINE = f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n".encode()

@@ -8,18 +8,18 @@ from typing import IO, Any
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from ..config import types
-from ..config.errors import HeadraceError, Invalid
-from ..engine import cells
-from ..engine.conform import conform, plainly
-from ..engine.inference import scales
-from ..engine.messages import TooWide
-from ..engine.rows import NO_ROWS, Column, Faults, Rows
-from ..formats.charsets import marked_encoding
-from ..formats.csv import CsvDecoder
-from ..formats.options import MAGIC_BYTES, ReadOptions, Records, Unreadable, packing_of
-from ..formats.reader import first_bytes, read_file
-from ..formats.terminal import safe, width
+from ...config import types
+from ...config.errors import HeadraceError, Invalid
+from ...engine import cells
+from ...engine.conform import conform, plainly
+from ...engine.inference import scales
+from ...engine.rows import Column, Faults, Rows
+from ...formats.charsets import marked_encoding
+from ...formats.csv import CsvDecoder
+from ...formats.options import MAGIC_BYTES, ReadOptions, Records, Unreadable, packing_of
+from ...formats.reader import first_bytes
+from ...formats.terminal import safe, width
+from ..first_records import decoded, first_records
 
 SAMPLE_RECORDS = 1000
 MOST_ROWS = 10_000
@@ -59,38 +59,6 @@ def _options(given: Mapping[str, str]) -> ReadOptions:
         first = error.errors()[0]
         words = [*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")]
         raise Invalid(safe(": ".join(words))) from None
-
-
-def first_records(
-    file: IO[bytes], path: Path, options: ReadOptions, count: int
-) -> tuple[Records | None, Unreadable | None]:
-    """Of one table, and what stopped the reader before there were enough."""
-    found = None
-    try:
-        for part in read_file(file, path, options):
-            if found and (part.decoder, part.member) != (found.decoder, found.member):
-                break
-            if found:
-                records, lines = found.records + part.records, [*found.lines, *part.lines]
-                part = part._replace(records=records, lines=lines)
-            found = _head(part, count) if part.records else None
-            if len(part.records) >= count:
-                break
-    except Unreadable as error:
-        return found, error
-    return found, None
-
-
-def _head(part: Records, count: int) -> Records:
-    return part._replace(records=part.records[:count], lines=part.lines[:count])
-
-
-def decoded(part: Records) -> tuple[Records, Rows, Faults]:
-    while part.records:
-        with suppress(TooWide):
-            return part, *part.decoder.decode(part.records)
-        part = _head(part, len(part.records) // 2)
-    return part, NO_ROWS, {}
 
 
 def _facts(file: IO[bytes], part: Records, options: ReadOptions) -> Iterator[tuple[str, str]]:
