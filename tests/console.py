@@ -18,6 +18,13 @@ expect.set_options(timeout=20_000)
 HOSTILE = "<img src=x onerror=\"document.title='run'\"><b>&amp;</b>'\""
 """It must be shown as it is."""
 
+UNWANTED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,AimEnabled,LensOverlay,MediaRouter,OptimizationHints,"
+    "NetworkTimeServiceQuerying,PreconnectToSearch,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,"
+    "PaintHolding,DestroyProfileOnBrowserClose,AvoidUnnecessaryBeforeUnloadCheckSync"
+)
+"""The first two cost a second of each start. It replaces Playwright's list, hence the rest."""
+
 
 class Api:
     def __init__(self, service, project, file="token"):
@@ -71,21 +78,28 @@ def browser(api=None, path="/", **options):
             errors.append(message.text)
 
     with sync_playwright() as playwright:
-        options = {"viewport": {"width": 1360, "height": 850}} | options
-        window = playwright.chromium.launch(**chromium.launch_options())
+        # Without a graphics card, each frame of an animation is drawn by the processor.
+        options = {"viewport": {"width": 1360, "height": 850}, "reduced_motion": "reduce"} | options
+        launch = chromium.launch_options()
+        launch["args"] = [*launch["args"], f"--disable-features={UNWANTED_FEATURES}"]
+        window = playwright.chromium.launch(**launch)
         page = window.new_page(base_url=api and api.service.url, **options)
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("console", note)
         if api:
             page.goto(path)
-            page.get_by_label("Token").fill(api.token)
-            page.keyboard.press("Enter")
-            expect(page.get_by_role("navigation", name="Sections")).to_be_visible()
+            log_in(page, api)
         try:
             yield page
         finally:
             window.close()
             assert not errors
+
+
+def log_in(page, api):
+    page.get_by_label("Token").fill(api.token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("navigation", name="Sections")).to_be_visible()
 
 
 def photograph(page, name):

@@ -396,6 +396,8 @@ def test_the_pages_show_what_needs_attention_and_act_on_it(project):
         check_the_list(api)
         run_with_the_form(page, project)
         use_the_schedule(page, project)
+        page.get_by_role("tab", name="Positions").click()
+        expect(page.get_by_role("row", name="Its triggers schedule:")).to_be_visible()
 
         page.goto("/flows")
         rows = page.get_by_role("row")

@@ -89,7 +89,7 @@ def test_a_person_finds_why_a_run_failed_and_steers_runs(project):
         expect(tasks).to_have_count(2)
         page.get_by_role("button", name="Show all").click()
         expect(tasks).to_have_count(9)
-        page.get_by_role("button", name=re.compile(r"^check\[1\]: Failed")).click()
+        page.get_by_role("button", name=re.compile(r"^check\[1\] .2: Failed")).click()
         expect(page.locator(".attempts li")).to_have_count(2)
         expect(page.locator(".chosen .gantt-bar")).to_have_count(2)
         photograph(page, "run-failed")
