@@ -28,6 +28,7 @@ function Trend({ title, value, unit, ...chart }) {
 
 function Trends({ view: { rate, lag, history } }) {
   const of = (key) => history.map((each) => each[key]);
+  const waiting = lag && (history.at(-1)?.lag ?? lag); // as at the end of its chart
   const rates = [
     { label: "Committed", values: of("rate") },
     { label: "Dead", values: of("dead").some(Boolean) ? of("dead") : history.map(() => null), tone: "bad" },
@@ -35,7 +36,7 @@ function Trends({ view: { rate, lag, history } }) {
   return html`<div class="trends">
     <${Trend} title="Rate" value=${short(rate)} unit="records a second" times=${of("time")} series=${rates}
       label="Records committed in each second" />
-    <${Trend} title="Lag" value=${lag === null ? "–" : count(lag)} unit="events not committed" times=${of("time")}
+    <${Trend} title="Lag" value=${waiting === null ? "–" : count(waiting)} unit="events not committed" times=${of("time")}
       series=${[{ label: "Waiting", values: of("lag"), tone: "hold" }]} label="Lag in each second" />
   </div>`;
 }

@@ -78,7 +78,7 @@ export function LiveGraph({ flow, view }) {
   const lanes = innerWidth < NARROW ? view.steps.length - 2 : Math.max(view.sinks.length, flow.triggers.length);
   return html`<${Card} title="Pipeline" actions=${html`<${Verdict} flow=${flow} view=${view} />`} flush>
     <${Loaded} result=${graph}>${(data) => html`<${FlowGraph} graph=${data} node=${node} edge=${edge}
-      height=${Math.min(640, 60 + 140 * lanes)} extraHeight=${extraHeight} rankGap=${76} nodeWidth=${216} />`}<//>
+      height=${Math.min(640, 60 + 140 * lanes)} extraHeight=${extraHeight} rankGap=${76} nodeWidth=${236} />`}<//>
   <//>`;
 }
 

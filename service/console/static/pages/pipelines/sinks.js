@@ -19,7 +19,9 @@ function Rows({ sink: { name, latest }, now }) {
       cell: ({ values }) => values.get(title) ?? html`<${Null} />`,
     })),
   ];
-  const rowClass = (each) => (now - new Date(each.time) < FRESH_MS ? "fresh" : "");
+  const isFresh = (row) => now - new Date(row.time) < FRESH_MS;
+  // In steady traffic every row is new, and the table would only blink.
+  const rowClass = rows.every(isFresh) ? undefined : (row) => (isFresh(row) ? "fresh" : "");
   return html`<div class="latest-rows">
     <${Table} label="Latest rows of ${name}" columns=${columns} rows=${rows} rowKey=${(each) => each.number} rowClass=${rowClass} />
   </div>`;

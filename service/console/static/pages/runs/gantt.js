@@ -69,7 +69,8 @@ function Row({ record, depth, isGroup, isFolded, isChosen, scale, onFold }) {
         ? html`<button class="fold" type="button" aria-expanded=${!isFolded} aria-label="Tasks of ${key}"
             onClick=${onFold}><${Icon} name=${isFolded ? "ChevronRight" : "ChevronDown"} /></button>`
         : html`<span class="fold" />`}
-      <button type="button" class="row grow" aria-pressed=${isChosen} aria-label="${key}: ${nameOf(state)}, ${took}">
+      <button type="button" class="row grow" aria-pressed=${isChosen}
+        aria-label="${key}${attempts.length > 1 ? ` ×${attempts.length}` : ""}: ${nameOf(state)}, ${took}">
         <${StateIcon} state=${state} />
         <span class="clip">
           ${values.length ? task : key} <span class="muted">${values.join(" · ").slice(0, 200)}</span>
