@@ -34,7 +34,8 @@ def test_every_route_needs_a_token_and_a_reader_changes_nothing(project):
             assert api.request(method, path, headers={"Authorization": wrong}).status == 401, path
     for method, path in routes("try", "change"):
         assert api.reader().request(method, path).status == 403, path
-    assert all(each.access == "read" for each in all_operations() if each.method == "GET")
+    gets = {each.name: each.access for each in all_operations() if each.method == "GET"}
+    assert gets == dict.fromkeys(gets, "read") | {"download_stored_file": "try"}
     assert api.reader()("GET", "/main/about")["readOnly"]
     basic = base64.b64encode(f"any:{api.token}".encode()).decode()
     assert api.request("GET", "/about", headers={"Authorization": f"Basic {basic}"}).status == 200

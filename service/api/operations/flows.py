@@ -26,6 +26,7 @@ from ...standing import FlowState, Standing, all_standings, standings
 from ..operation import Ask, Limit, NotFound, Page, Reply, Stream, moment, operation
 from ..site import Site
 from .inputs import InputField
+from .pipelines import known_lag
 from .triggers import TriggerInfo, describe_triggers
 
 LAST_RUNS = 15
@@ -86,7 +87,7 @@ def _measures(site: Site, standing: Standing) -> dict[str, Any]:
     """What only the service knows. It is read on the event loop, which changes it."""
     if (status := _status(site, standing.name)) is None:
         return {}
-    lag = {"lag": status.lag if status.lags else None}
+    lag = {"lag": known_lag(status)}
     if standing.kind == "tasks":
         return lag
     return lag | {"rate": round(status.traffic.rate, 2), "rates": status.traffic.recent_rates()}

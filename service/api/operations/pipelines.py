@@ -126,7 +126,8 @@ class PipelineView(Reply):
     flow: str
     rate: float
     """Records committed in a second."""
-    lag: int
+    lag: int | None
+    """Null until a trigger has looked, as while a sink cannot be opened."""
     dead_letters: int
     backpressure: PipelineBackpressure | None
     """Where it starts, if records are being held up."""
@@ -138,6 +139,11 @@ class PipelineView(Reply):
     """A sample for each second of the last five minutes."""
     last_run: PipelineRun | None
     """By hand, since the service started."""
+
+
+def known_lag(status: Status) -> int | None:
+    """An empty queue of replays says nothing about the flow's own triggers."""
+    return status.lag if status.lag or status.lags.keys() - {REPLAY_QUEUE} else None
 
 
 class OnePipeline(Ask):
@@ -168,7 +174,7 @@ class _Viewer:
         return PipelineView(
             flow=flow,
             rate=round(status.traffic.rate, 2),
-            lag=status.lag,
+            lag=known_lag(status),
             dead_letters=count,
             backpressure=found and _in_words(found, plan, status.traffic),
             steps=_steps(plan, status),
