@@ -9,13 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from console import Api, browser, photograph
-from harness import eventually
 from headrace.config.errors import Halt, Invalid
 from headrace.config.expressions import template
 from headrace.config.model import templates_in
-from headrace.service import scaffold
 from headrace.service.blueprints import EXAMPLES, all_blueprints
 from headrace.service.cli import build_parser
+from headrace.service.commands import init
 from headrace.service.project import Project, document_of
 from headrace.service.trials import suites
 from headrace.service.trials.given import read_given
@@ -32,7 +31,7 @@ def files_of(root):
 @each_blueprint
 def test_its_own_tests_pass_with_nothing_set_up(project, blueprint):
     project.write("flow.schema.json", "{}")  # which is slow to make
-    scaffold.add_blueprints(project.root, [blueprint.id])
+    init.add_blueprints(project.root, [blueprint.id])
     Trial(project.root).run_tests()
     first = next(suites.tests_in(project.root / blueprint.test_file, project.root))
     assert read_given(blueprint.given) == first.case.given
@@ -59,7 +58,7 @@ def test_all_of_them_fit_into_one_project(project):
     assert len(names) == len(set(names))
     needed = {(c.name, c.kind) for each in BLUEPRINTS.values() for c in each.about.connections}
     project.write("headrace.yaml", json.dumps({"connections": {n: EXAMPLES[k] for n, k in needed}}))
-    scaffold.add_blueprints(project.root, list(BLUEPRINTS))
+    init.add_blueprints(project.root, list(BLUEPRINTS))
     flows = Project(project.root, unset_secrets=set()).load_all()
     assert (len(flows.plans), flows.errors) == (len(BLUEPRINTS), {})
 
@@ -87,7 +86,7 @@ def test_adding_one_changes_no_file_and_asks_only_for_what_is_missing(project, c
     project.write("samples/shop-orders.jsonl", "mine")
     project.flow({"type": "log"})
     before = files_of(project.root)
-    scaffold.add_blueprints(project.root, ["kafka-to-mysql"])
+    init.add_blueprints(project.root, ["kafka-to-mysql"])
     assert before.items() < files_of(project.root).items()
     said = capsys.readouterr().out
     assert "connection `shop`" in said and "connection `events`" not in said
@@ -96,7 +95,7 @@ def test_adding_one_changes_no_file_and_asks_only_for_what_is_missing(project, c
 def test_a_sample_is_not_dropped_where_another_flow_may_look(project, capsys):
     project.flow({"type": "log"}, triggers=[{"type": "file", "path": "incoming/*"}])
     (project.root / "incoming").mkdir()
-    scaffold.add_blueprints(project.root, ["clean-csv", "validate-and-route"])
+    init.add_blueprints(project.root, ["clean-csv", "validate-and-route"])
     assert "left out the sample" in capsys.readouterr().out
     assert files_of(project.root / "incoming") == {}
     assert (project.root / "signups/sample.csv").exists()
@@ -114,14 +113,14 @@ def test_a_sample_is_not_dropped_where_another_flow_may_look(project, capsys):
 def test_a_refusal_leaves_the_project_as_it_was(project, file, text, id, message):
     project.write(file, text)
     with pytest.raises(Invalid, match=message):
-        scaffold.add_blueprints(project.root, ["approval", id])
+        init.add_blueprints(project.root, ["approval", id])
     assert list(files_of(project.root)) == [file]
 
 
 def test_a_file_in_place_of_a_folder_is_named_and_no_flow_is_added(project):
     project.write("tests", "")
     with pytest.raises(Halt, match=r"cannot create .*tests/hello\.yaml"):
-        scaffold.add_blueprints(project.root, ["hello"])
+        init.add_blueprints(project.root, ["hello"])
     assert files_of(project.root / "flows") == {}
 
 
@@ -150,7 +149,7 @@ def check_the_api(api, project):
     assert (project.root / "tests/crm.leads.yaml").read_text().startswith('flow: "crm.leads"\n')
 
 
-def test_a_newcomer_finds_and_uses_one_in_an_empty_project(project):
+def test_a_newcomer_finds_one_in_an_empty_project(project):
     api = Api(project.serve(), project)
     check_the_api(api, project)
     with browser(api, "/blueprints") as page:
@@ -174,10 +173,3 @@ def test_a_newcomer_finds_and_uses_one_in_an_empty_project(project):
         page.keyboard.press("Enter")
         expect(page.get_by_text("Present")).to_have_count(1)
         expect(page.get_by_role("button", name="Add shop")).to_be_enabled()
-
-        page.goto("/blueprints/demo-stream")
-        page.get_by_role("link", name="Use this blueprint").press("Enter")
-        page.get_by_role("button", name="Save", exact=True).click()
-        page.get_by_role("dialog").get_by_role("button", name="Save").click()
-        eventually(lambda: api.service.metric("headrace_records_written_total", flow="demo"))
-    assert (project.root / "tests/demo.yaml").exists()

@@ -20,12 +20,12 @@ function Content({ name, kind, columns, rows, text, isPartial, problem, size: by
     ${problem && html`<${Notice} tone="warn">${sentence(problem)}<//>`}
     ${kind === "rows"
       ? html`<div class="card file-rows"><${DataTable} label="Rows of ${name}" columns=${columns} rows=${rows} /></div>`
-      : bytes > 0 && html`<pre class="text file-${kind}" tabindex="0">${text}</pre>`}`;
+      : text && html`<pre class="text file-${kind}" tabindex="0">${text}</pre>`}`;
 }
 
 function Preview({ run, uri, onClose }) {
   const result = useGet(url`/runs/${run.id}/preview`, { path: uri });
-  const actions = html`<${Button} icon="Download" href=${downloadOf(run, uri)}>Download<//>
+  const actions = html`<${Button} changes icon="Download" href=${downloadOf(run, uri)}>Download<//>
     <${CopyButton} text=${uri} label="Copy its URI" />`;
   return html`<${Dialog} wide title=${nameOf(uri)} actions=${actions} onClose=${onClose}>
     <${Loaded} result=${result}>${(preview) => html`<${Content} ...${preview} />`}<//>
@@ -38,6 +38,6 @@ export function StoredFile({ run, uri }) {
     <${Button} small icon="Eye" label="Preview ${name}" onClick=${() => void open(Preview, { run, uri })}>
       <span class="clip">${name}</span>
     <//>
-    <${Button} small kind="quiet" icon="Download" label="Download ${name}" href=${downloadOf(run, uri)} />
+    <${Button} small changes kind="quiet" icon="Download" label="Download ${name}" href=${downloadOf(run, uri)} />
   </span>`;
 }
