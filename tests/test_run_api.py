@@ -277,7 +277,7 @@ def test_a_replay_takes_over_what_had_passed_and_outlives_its_original(project):
 def test_a_preview_shows_rows_or_else_text_or_hex(tmp_path):
     def shown(name, content, count=1):
         (tmp_path / name).write_bytes(content)
-        return preview(tmp_path / name, count)
+        return preview(tmp_path / name, count, with_hex=True)
 
     workbook, xlsx, parquet = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
     for row in (["id", "n"], ["007", 1.5], ["8", 2]):
