@@ -74,8 +74,9 @@ def test_csv_on_sftp_goes_through_parquet_on_s3_to_mysql(project, partner, s3, m
 
 def test_mqtt_goes_through_kafka_to_http(project, mqtt, kafka):
     topic = kafka.topic()
-    project.env |= {"TOKEN": "marker-7f3a9c"}
-    readings = mqtt.keys(idempotency={"field": "n"})
+    project.env |= {"TOKEN": "marker-7f3a9c", "BROKER": mqtt.server.password}
+    login = mqtt.server.url.replace(mqtt.server.password, "{{ secret('BROKER') }}")
+    readings = mqtt.keys(connection=login, idempotency={"field": "n"})
     project.flow(kafka.sink(topic), id="collect", triggers=[readings])
     with Receiver() as receiver:
         sink = receiver.sink(headers={"Authorization": "Bearer {{ secret('TOKEN') }}"})

@@ -170,10 +170,12 @@ def test_a_gap_or_an_overlap_is_fatal(project, second):
 
 
 def test_a_lost_commit_reply_doubles_nothing_and_is_counted_once(project, db):
-    commits = count(1)
+    commits, requests = count(1), [b""]
 
     def loses_reply_to(request):
-        return request.endswith(b"\x03COMMIT") and next(commits) in (1, 3)
+        requests.append(request)
+        advances = request.endswith(b"\x03COMMIT") and b"SET next_offset" in requests[-2]
+        return advances and next(commits) in (1, 3)
 
     db.run("CREATE TABLE t (n INT)")
     with proxy(db.server.port, loses_reply_to) as port:

@@ -116,8 +116,14 @@ def test_a_filter_that_the_flow_no_longer_has_is_unsubscribed(project, mqtt):
 def test_a_cut_between_the_commit_and_the_acknowledgement(project, mqtt, version, keys, rows):
     stored_at_cut = []
 
+    def kinds_in(packets):
+        """One read may hold several. Their lengths fit in a byte here, but for CONNECT's."""
+        while packets and packets[0] != 0x10:
+            yield packets[0]
+            packets = packets[2 + packets[1] :]
+
     def cuts(request):
-        if request[0] == 0x40 and not stored_at_cut:
+        if 0x40 in kinds_in(request) and not stored_at_cut:
             stored_at_cut.append(in_inbox(project))
             raise ConnectionResetError
         return False

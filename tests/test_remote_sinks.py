@@ -6,6 +6,7 @@ import re
 import shutil
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from pathlib import Path
 from threading import Thread
 
 import pytest
@@ -13,6 +14,7 @@ import pytest
 from crashing import survives
 from harness import Project
 from headrace.config.errors import Failure, Halt
+from headrace.config.model import Loading
 from headrace.tasks.pipeline.stages import fill
 from proxy import proxy
 from written_files import records_in
@@ -121,10 +123,10 @@ def test_a_task_writes_to_the_url_that_its_run_fills_in(project, remote):
 
 def test_a_value_in_a_url_stays_a_value():
     stage = {"type": "json", "path": "sftp://{{ inputs.user }}:pw@host/{{ inputs.folder }}/t.jsonl"}
-    filled = fill(stage, {"inputs": {"user": "a:b@other/", "folder": "x@y"}})
+    filled = fill(stage, {"inputs": {"user": "a:b@other/", "folder": "x@y"}}, Loading(Path()))
     assert filled["path"] == "sftp://a%3Ab%40other%2F:pw@host/x@y/t.jsonl"
     with pytest.raises(Failure, match="first folder"):
-        fill(stage, {"inputs": {"user": "a", "folder": "~"}})
+        fill(stage, {"inputs": {"user": "a", "folder": "~"}}, Loading(Path()))
 
 
 AWKWARD = [

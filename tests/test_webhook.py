@@ -168,7 +168,7 @@ def test_each_refusal_says_why_and_stores_nothing(hooks):
 
 def test_wrong_routes_and_methods(hooks):
     service = hooks.services[0]
-    assert service.post({}, flow="nobody").status == service.request("/").status == 404
+    assert service.post({}, flow="nobody").status == service.request("/nothing").status == 404
     answer = service.request("/hooks/open")
     assert (answer.status, answer.headers["Allow"]) == (405, "POST")
     assert service.request("/metrics", b"{}").status == 405
