@@ -1,63 +1,46 @@
-"""Running every flow of a project, and following edits to them."""
+"""Which version of each flow runs, as files are edited and flows are paused or held."""
 
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 
-from ..config.errors import Halt, HeadraceError, Outage
-from ..config.inputs import default_inputs
+from ..config.errors import Halt, HeadraceError
 from ..config.settings import SETTINGS_FILE
 from ..engine import metrics
-from ..engine.contracts import Context, Endpoint, Trigger
+from ..engine.contracts import Context
 from ..engine.reporting import Reporter
-from ..engine.runner import Runner
 from ..engine.runs.executor import Executor
 from ..engine.runs.graph import Graph
-from ..engine.runs.listener import listen
 from ..engine.runs.starter import Starter
 from ..engine.status import Status, keep_sampling
 from ..engine.threads import in_thread
 from ..engine.traffic import Traffic
 from ..state import notices, paused, schedules
 from ..state.inbox import Inbox, waiting_by_flow
-from ..state.letters import REPLAY_QUEUE
 from ..state.store import Store
-from ..triggers.replay import ReplayTrigger
 from .backfills import Backfiller
 from .catalog import Catalog
 from .edits import Snapshot, load_changes, look
 from .history import record_pipelines
 from .project import Loaded, Project
+from .running import Running
 from .watched import unknown_names
 
 RELOAD_SECONDS = 0.5
-RESTART_SECONDS = 3
 CANCEL_SECONDS = 5
 """How long a flow that did not drain has to close its connections."""
 SETTLE_SECONDS = 5
 """How long a change waits for the earlier version of a flow to commit what it has read."""
-RUNNER = "runner"
 NAMES = "names"
 JOURNAL = "journal"
 
 log = logging.getLogger("headrace")
-
-
-@dataclass
-class Running:
-    plan: Loaded
-    status: Status
-    stopping: asyncio.Event
-    resting: bool = False
-    """It is paused or held: it stores what is pushed to it, and reads nothing."""
-    task: asyncio.Task[None] | None = None
-    endpoint: Endpoint | None = None
 
 
 class Supervisor:
@@ -260,69 +243,17 @@ class Supervisor:
         )
         if isinstance(plan, Graph):
             context = replace(context, starter=Starter(self.executor, plan))
-        self.flows[name] = running = Running(plan, context.status, asyncio.Event(), resting)
-        with suppress(HeadraceError):  # the flow's own task tries again, and reports it
-            self._take_charge(running, context)  # at once, so that a reload refuses no request
-        running.task = asyncio.create_task(self._keep(running, context, self._ending.get(name)))
+        running = Running(plan, context, self.executor, lambda: self.project, resting)
+        running.task = asyncio.create_task(self._keep(running, self._ending.get(name)))
+        self.flows[name] = running
 
-    def _take_charge(self, running: Running, context: Context) -> bool:
-        """Open the flow's webhook, unless another process has its inbox."""
-        if isinstance(running.plan, Graph) and not running.plan.revision:
-            return False
-        if not running.plan.triggers or not self._store.lock(context.flow.name):
-            return False
-        endpoints = (each.endpoint(context) for each in running.plan.triggers)
-        running.endpoint = running.endpoint or next(filter(None, endpoints), None)
-        return True
-
-    async def _keep(
-        self, running: Running, context: Context, previous: asyncio.Task[None] | None
-    ) -> None:
-        """The runner recovers from all that its stages raise. This restarts the runner itself."""
-        name, status = context.flow.name, running.status
+    async def _keep(self, running: Running, previous: asyncio.Task[None] | None) -> None:
+        name = running.plan.flow.name
         if previous:
             await asyncio.wait([previous])
-        if running.resting:
-            metrics.forget_triggers(name)
-            if name in self.paused:
-                status.log.info("it is paused; go on with: headrace flows unpause %s", name)
-        elif not running.plan.triggers:
-            status.log.info("it has no trigger; start it with: headrace run %s", name)
+        await running.keep(name in self.paused)
         if not running.plan.triggers:
             self._unlock(name)
-            return
-        while not running.stopping.is_set():
-            try:
-                await self._run(running, context)
-            except HeadraceError as error:
-                status.degrade(RUNNER, str(error))
-            except Exception as error:
-                status.log.exception("the flow failed unexpectedly")
-                status.degrade(RUNNER, f"it failed with {type(error).__name__}; see the log")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(running.stopping.wait(), RESTART_SECONDS)
-
-    async def _run(self, running: Running, context: Context) -> None:
-        plan, status = running.plan, running.status
-        triggers: dict[str, Trigger] = {each.name: each for each in plan.triggers}
-        if isinstance(plan, Graph) and not plan.revision:
-            await self.executor.register(plan)
-        in_charge = self._take_charge(running, context)
-        if not in_charge and any(each.exclusive for each in plan.triggers):
-            raise Outage("another process in this project is running the flow")
-        status.recover(RUNNER)
-        if running.resting:
-            await _rest(context, plan.triggers, running.stopping)
-            return
-        status.log.info("started")
-        if isinstance(plan, Graph):
-            await listen(context, triggers, running.stopping)
-            return
-        if in_charge:
-            triggers[REPLAY_QUEUE] = ReplayTrigger(type=REPLAY_QUEUE)
-        owners = await in_thread(self.project.owners, plan)
-        context = replace(context, variables={"inputs": default_inputs(plan.flow.inputs)})
-        await Runner(plan, context, triggers, owners, running.stopping).run()
 
     def _end(self, running: Running) -> asyncio.Task[None]:
         name = running.plan.flow.name
@@ -330,7 +261,6 @@ class Supervisor:
         return self._ending[name]
 
     async def _stop(self, running: Running, previous: asyncio.Task[None] | None) -> None:
-        assert running.task
         name, log = running.plan.flow.name, running.status.log
         running.stopping.set()
         await asyncio.wait([running.task], timeout=self.project.settings.drain_timeout)
@@ -366,17 +296,6 @@ class Supervisor:
         ending = [asyncio.create_task(self.executor.drain(seconds)), *self._ending.values()]
         _, stuck = await asyncio.wait(ending + errands, timeout=seconds + CANCEL_SECONDS)
         return not stuck
-
-
-async def _rest(context: Context, triggers: Collection[Trigger], stopping: asyncio.Event) -> None:
-    """Keep the inboxes filling. A broker would drop what is pushed to a client that stays away."""
-    async with AsyncExitStack() as stack:
-        for trigger in triggers:
-            if trigger.takes_requests or trigger.queue_in(context.flow):
-                await stack.enter_async_context(trigger.open(context))
-        for inbox in context.inboxes.values():
-            inbox.arrived.set()  # so that what waits from before is reported as lag
-        await stopping.wait()
 
 
 def _reads(plan: Loaded, queue: str) -> bool:
