@@ -60,15 +60,17 @@ class Origin:
     @cached_property
     def keys(self) -> Rows:
         """A row for each record: the fields of its key. It has none if that cannot be read."""
-        return self._keys_of(range(len(self)))
+        return self._keys_of(pa.arange(0, len(self)))
 
-    def _keys_of(self, records: Sequence[int]) -> Rows:
+    def _keys_of(self, records: pa.Array) -> Rows:
         if not (self.parts and (decoder := self.parts[0].key_decoder)):
-            return Rows({}, cells.integers(records))
+            return Rows({}, records)
         keys = [*chain(*(part.keys or [None] * len(part.records) for part in self.parts))]
-        rows, bad = decoder.decode([keys[n] for n in records])
+        if len(records) < len(keys):
+            keys = [keys[n] for n in records.to_pylist()]
+        rows, bad = decoder.decode(keys)
         rows = Rows.merge([rows, Rows({}, cells.integers(bad))])
-        return replace(rows, record=cells.integers(records))
+        return replace(rows, record=records)
 
     def decode(self) -> Faults:
         """Fill `rows` and `deletes`, and return the faults by record."""
@@ -97,7 +99,8 @@ class Origin:
         *parts, bad = _changes(self.parts[0].decoder, [records[n] for n in living])
         numbers = cells.integers(living)
         rows, deletes = (replace(each, record=numbers.take(each.record)) for each in parts)
-        tombstones = self._keys_of([n for n, record in enumerate(records) if record is None])
+        gone = cells.integers(n for n, record in enumerate(records) if record is None)
+        tombstones = self._keys_of(gone)
         faults = {living[n]: fault for n, fault in bad.items()}
         return Changes(rows, Rows.merge([deletes, tombstones]), faults)
 

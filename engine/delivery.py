@@ -115,7 +115,7 @@ class Delivery:
         return Flight(writer, batch.rows, task)
 
     async def _deliver(self, writer: Writer, batch: Batch, size: int, ahead: Flight | None) -> None:
-        written = ahead and await self._write_early(writer, batch.rows, ahead)
+        written = ahead and await self._write_early(writer, batch, ahead)
         (trace := self._ledger.trace).add(batch)
         with self._context.status.busy(self.name):
             replacing = self.sink.replaces and batch.receivers and batch.piece == "last"
@@ -147,11 +147,12 @@ class Delivery:
             await writer.abort()
         await self._ledger.judged(objection)
 
-    async def _write_early(self, writer: Writer, rows: Rows, ahead: Flight) -> Written | None:
+    async def _write_early(self, writer: Writer, batch: Batch, ahead: Flight) -> Written | None:
         """Returns once the batch ahead is committed. None if the rows are still to be written."""
         smooth = False
         try:
-            written = await writer.write_early(rows, ahead.rows)
+            writer.expect(batch.origin)
+            written = await writer.write_early(batch.rows, ahead.rows)
             # The batch ahead may be waiting for a lock of ours, while we wait for its commit.
             smooth = not written or bool(
                 (await asyncio.wait([ahead.task], timeout=YIELD_SECONDS))[0]

@@ -1,12 +1,14 @@
 """Rows are written out of order, or on two connections, only where nobody could tell."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from harness import Log, Tombstone
 from headrace.connections.tables.writer import TableWriter
 from headrace.engine import delivery, session
+from headrace.testing import project as scratch
 
 BATCH = 150
 
@@ -87,6 +89,24 @@ def test_each_key_keeps_its_order(project, db, early, seed):
     rush(project, records)
     assert True in early and False in early
     assert dict(db.run("SELECT LOWER(id), n FROM t")) == expected
+
+
+def test_rows_overlap_only_where_they_hold_their_kafka_keys(project, db, early, monkeypatch):
+    def keyed(records, start, plain=scratch.messages_of):
+        return replace(plain(records, start), keys=[b"%d" % each["key"] for each in records])
+
+    monkeypatch.setattr(scratch, "messages_of", keyed)
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, `key` INT, n INT)")
+    topic = {"type": "kafka", "connection": "kafka://127.0.0.1:1", "topic": "unused"}
+    project.flow(db.sink(keyFrom="kafka"), triggers=[topic])
+    records = [{"id": n, "key": n, "n": n} for n in range(3000)]
+    records[1000]["key"] = 1001
+    records[2000] |= {"id": None, "key": 1900}  # of the batch before
+    rush(project, records)
+    assert sum(early) > 5 and False in early
+    expected = {n: n for n in range(3000) if n not in (1000, 2000)} | {1900: 2000}
+    assert dict(db.run("SELECT id, n FROM t")) == expected
+    assert [letter.position for letter in project.letters()] == [1000]
 
 
 def test_the_later_writer_gives_way_when_the_earlier_one_waits_for_it(project, db, early, caplog):

@@ -349,3 +349,15 @@ def test_floats_that_become_text_are_spelled_alike_wherever_batches_end(project,
     stored = [text for (text,) in db.run("SELECT x FROM t")]
     assert stored[: len(floats)] == stored[len(floats) + 1 :]
     assert [float(text) for text in stored[: len(floats)]] == floats
+
+
+@pytest.mark.parametrize("repeated", [(), (7,), (400,)], ids=["new", "stored", "in the batch"])
+@pytest.mark.parametrize("mode", ["upsert", "patch", "ignore"])
+def test_many_keyed_rows_follow_their_mode(project, db, mode, repeated):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    project.flow(db.sink(key="id", mode=mode))
+    first = [{"id": n, "v": "first"} for n in range(600)]
+    project.push(*first, *({"id": n, "v": "last"} for n in repeated), cuts=[300])
+    changed = () if mode == "ignore" else repeated
+    expected = [(n, "last" if n in changed else "first") for n in range(600)]
+    assert list(db.run("SELECT * FROM t ORDER BY id")) == expected

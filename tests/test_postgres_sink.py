@@ -12,7 +12,8 @@ import pytest
 
 from harness import Tombstone, eventually
 from headrace.config.errors import Halt, Invalid
-from headrace.sinks.postgres import database, loader
+from headrace.connections.tables.repeats import Hope
+from headrace.sinks.postgres import database
 from proxy import proxy
 
 PLAIN = "CREATE TABLE t (id int PRIMARY KEY, v text);"
@@ -53,7 +54,7 @@ def one_by_one(mode, records):
 @pytest.mark.parametrize("checked", [False, True], ids=["plain", "checked"])
 @pytest.mark.parametrize("mode", ["upsert", "patch", "ignore", "version"])
 def test_a_batch_is_written_as_if_one_by_one(project, postgres, monkeypatch, mode, checked):
-    monkeypatch.setattr(loader, "HOPEFUL_ROWS", 2)
+    monkeypatch.setattr(Hope, "ROWS", 2)
     chance = random.Random(len(mode))
     check = "CHECK (b <> -1)" * checked
     postgres.run(

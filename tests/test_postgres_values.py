@@ -207,3 +207,23 @@ def test_a_table_is_copied_to_another_without_a_change(project, postgres):
     assert not project.run("copy").problems
     as_text = "SELECT x::text FROM {} x ORDER BY id"
     assert postgres.run(as_text.format("twin")) == postgres.run(as_text.format("t"))
+
+
+@pytest.mark.parametrize(
+    ("digits", "places"), [(15, 0), (10, 4), (6, 8), (2, 12), (11, 4), (20, 9)]
+)
+def test_a_number_keeps_its_digits_and_places(project, postgres, digits, places):
+    chance = random.Random(digits)
+
+    def number():
+        whole = chance.randrange(1, 10 ** chance.randint(1, digits))
+        fraction = "".join(chance.choices("0019", k=chance.randint(0, places)))
+        if fraction.strip("0") and chance.random() < 0.2:
+            whole = 0
+        return f"{chance.choice(['', '-'])}{whole}.{fraction}".rstrip(".")
+
+    numbers = ["0", f"-{'9' * digits}.{'9' * places}".rstrip("."), *(number() for _ in range(300))]
+    postgres.run("CREATE TABLE t (id int, v numeric)")
+    project.flow(postgres.sink())
+    project.push(*(f'{{"id":{n},"v":{each}}}' for n, each in enumerate(numbers)))
+    assert [text for (text,) in postgres.run("SELECT v::text FROM t ORDER BY id")] == numbers

@@ -1,5 +1,6 @@
 """Repeated keys, for statements that may touch each row only once."""
 
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
@@ -13,11 +14,32 @@ from ...engine.native import to_arrow
 from ...engine.rows import Faults, Rows
 from ...engine.threads import in_thread
 from .runs import identities
-from .table import Target
+from .table import Table, Target
 
 ORDERED_KINDS = ("integer", "date", "timestamp", "timestamptz")
 
 Write = Callable[[Rows], Awaitable[Written]]
+
+
+class Hope:
+    """Whether to try a bulk load, which is the fastest way to write keys that are all new.
+
+    A try that fails is work to undo, so it is rare.
+    """
+
+    ROWS = 200
+    """From this many, it pays."""
+    SECONDS = 60
+
+    def __init__(self) -> None:
+        self._lost_until: dict[str, float] = {}
+
+    def holds(self, table: Table, count: int) -> bool:
+        is_lost = time.monotonic() < self._lost_until.get(table.name, 0)
+        return count >= self.ROWS and table.rows_are_independent and not is_lost
+
+    def lose(self, table: Table) -> None:
+        self._lost_until[table.name] = time.monotonic() + self.SECONDS
 
 
 def waves(keys: Sequence[Any], may_reorder: bool) -> list[list[int]]:

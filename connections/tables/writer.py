@@ -74,8 +74,11 @@ class TableWriter(Writer):
 
     async def write(self, rows: Rows, deletes: Rows) -> Written:
         shares, faults = await self._divide(Share.whole(rows, deletes))
-        self._origin, skipped = Origin([]), 0
         await self._make_room(shares)
+        return await self._write_shares(shares, faults)
+
+    async def _write_shares(self, shares: Mapping[Keeper, Share], faults: Faults) -> Written:
+        skipped = 0
         for keeper, whole in shares.items():
             for share, is_truncate in _between_truncates(whole):
                 if is_truncate:
@@ -99,7 +102,7 @@ class TableWriter(Writer):
 
     async def _divide(self, batch: Share) -> tuple[dict[Keeper, Share], Faults]:
         """Each table's share, with its keys."""
-        sink, origin = self._sink, self._origin
+        sink, origin, self._origin = self._sink, self._origin, Origin([])
         named, faults = {sink.table: batch}, Faults()
         if sink.route:
             named, faults = await in_thread(route, sink, batch, origin.topic)
@@ -159,16 +162,19 @@ class TableWriter(Writer):
                 self._undone_by = keeper.name
 
     async def write_early(self, rows: Rows, ahead: Rows) -> Written | None:
+        """A Kafka key only fills a key field that is null, and such rows do not overlap."""
         sink = self._sink
-        if sink.route or sink.key_from or sink.children:
+        if sink.route or sink.children:
             return None
         keeper = self._keeper(sink.table)
         try:
             if table := await keeper.look():
                 set_columns = keeper.set_columns if sink.write_mode == "upsert" else None
                 pair = self._database.dialect, table, ahead, rows, set_columns
-                if await in_thread(can_overlap, *pair) and not await keeper.change_for(rows):
-                    return await keeper.write(rows, NO_ROWS)
+                if await in_thread(can_overlap, *pair):
+                    shares, faults = await self._divide(Share.whole(rows, NO_ROWS))
+                    if not await keeper.change_for(shares[keeper].rows):
+                        return await self._write_shares(shares, faults)
         except Deadlock:  # as when the writer ahead alters the table
             pass
         await self.abort()

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ...connections.mysql.client import Client
 from ...connections.tables.keeper import by_record
+from ...connections.tables.repeats import Hope
 from ...engine.contracts import Written
 from ...engine.rows import Faults, Rows
 from ...engine.threads import in_thread
@@ -31,12 +32,16 @@ class Loader:
         self._client = client
         self._care = Care.NONE
         """What the last batch turned out to need."""
+        self._hope = Hope()
 
     async def run(self, statements: Statements, rows: Rows, is_delete: bool = False) -> Written:
         """Faults are by index."""
         rows = rows.renumbered()
-        if statements.mode != "append" or is_delete or len(rows) < MIN_LOAD_ROWS:
+        if is_delete or len(rows) < MIN_LOAD_ROWS:
             return await self._by_lines(statements, rows, is_delete)
+        if statements.mode != "append":
+            is_loaded = await self._load_if_new(statements, rows)
+            return Written({}) if is_loaded else await self._by_lines(statements, rows)
         faults: Faults = {}
         async for suspects in self._guesses(statements, rows):
             clean = rows.filter(pc.invert(suspects))
@@ -52,6 +57,16 @@ class Loader:
         if suspects.true_count:
             faults |= await self._write_suspects(statements, rows.filter(suspects))
         return Written(faults)
+
+    async def _load_if_new(self, statements: Statements, rows: Rows) -> bool:
+        table = statements.table
+        if not (table.required <= rows.columns.keys() and self._hope.holds(table, len(rows))):
+            return False
+        load = await self._load_of(statements, rows)
+        if load and await try_load(self._client, *load, len(rows)):
+            return True
+        self._hope.lose(table)
+        return False
 
     async def _load_of(self, statements: Statements, rows: Rows) -> tuple[str, memoryview] | None:
         """A row near the packet limit goes by INSERT, so that both ways refuse the same rows."""

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...engine import cells
+from ...engine.inference import scales
 from .dialect import UUID
 from .storage import Storage
 
@@ -25,8 +26,8 @@ DAYS_TO_2000 = 10_957
 """The server counts from then."""
 MICROSECONDS_TO_2000 = DAYS_TO_2000 * 86_400 * 10**6
 NEGATIVE = 0x4000
-MAX_NUMERIC_DIGITS = 100
-"""Every number is padded to the longest."""
+NUMERIC_DIGITS = 16
+"""So many fit 64 bits. Longer numbers are sent as text."""
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 Encoder = Callable[[pa.Array], pa.Array | None]
@@ -83,13 +84,13 @@ def _fixed(width: int, data: "bytes | array[int]") -> pa.Array:
     return pa.Array.from_buffers(pa.binary(width), buffer.size // width, [None, buffer])
 
 
-def _big_endian(numbers: pa.Array, per_cell: int = 1) -> pa.Array:
+def _big_endian(numbers: pa.Array) -> pa.Array:
     width = numbers.type.byte_width
     words = array({2: "h", 4: "i", 8: "q"}[width])
     words.frombytes(numbers.buffers()[1].slice(numbers.offset * width, len(numbers) * width))
     if sys.byteorder == "little":
         words.byteswap()
-    return _fixed(width * per_cell, words)
+    return _fixed(width, words)
 
 
 def _number(kind: pa.DataType, values: pa.Array) -> pa.Array:
@@ -128,26 +129,25 @@ def _uuid(values: pa.Array) -> pa.Array | None:
 
 
 def _numeric(values: pa.Array) -> pa.Array | None:
-    """Digits in base 10,000. The server strips the zeros with which they are padded."""
-    unsigned = pc.ascii_ltrim(values, "-")
-    halves = pc.split_pattern(cells.join(unsigned, "."), ".")
-    whole, fraction = pc.list_element(halves, 0), pc.list_element(halves, 1)
-    places = pc.binary_length(fraction)
-    before, after = (-(-pc.max(each).as_py() // 4) for each in (pc.binary_length(whole), places))
-    if 4 * (before + after) > MAX_NUMERIC_DIGITS:
+    """Four words that describe it, and four digits in base 10,000. The server strips the zeros."""
+    places = scales(values)
+    after = -(-pc.max(places).as_py() // 4)
+    before = pc.max(pc.subtract(pc.binary_length(values), places)).as_py()  # with sign and point
+    if before + 4 * after > NUMERIC_DIGITS:
         return None
-    padded = cells.join(
-        pc.ascii_lpad(whole, 4 * before, "0"), pc.ascii_rpad(fraction, 4 * after, "0")
-    )
-    digits = _fixed(4, bytes(cells.contents(padded))).cast(pa.string()).cast(pa.int16())
-    signs = pc.multiply(
-        pc.starts_with(values, "-").cast(pa.int16()), pa.scalar(NEGATIVE, pa.int16())
-    )
-    parts = [signs, places.cast(pa.int16())]
-    fields = [*map(_big_endian, parts), _big_endian(digits, before + after)]
-    head = pa.scalar(struct.pack("!hh", before + after, before - 1), pa.binary())
-    joined = pc.binary_join_element_wise(head, *(f.cast(pa.binary()) for f in fields), NOTHING)
-    return joined.cast(pa.binary(8 + 2 * (before + after)))
+    unscaled = values.cast(pa.decimal64(NUMERIC_DIGITS, 4 * after)).view(pa.int64())
+    digits = size = pc.abs(unscaled)
+    for n in (1, 2, 3):  # each digit moves up to a word of its own
+        higher = pc.divide(size, _int64(10_000**n))
+        digits = pc.add(digits, pc.multiply(higher, _int64((65_536 - 10_000) << 16 * (n - 1))))
+    head = int.from_bytes(struct.pack("!hhhh", 4, 3 - after, 0, 0))
+    heads = pc.if_else(pc.less(unscaled, _int64(0)), _int64(head | NEGATIVE << 16), _int64(head))
+    halves = (_big_endian(each).cast(pa.binary()) for each in (pc.add(heads, places), digits))
+    return pc.binary_join_element_wise(*halves, NOTHING).cast(pa.binary(16))
+
+
+def _int64(number: int) -> pa.Scalar:
+    return pa.scalar(number, pa.int64())
 
 
 _ENCODERS: dict[str, Encoder] = {

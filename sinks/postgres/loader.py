@@ -1,6 +1,5 @@
 """Getting rows into a table: by COPY alone where that will do, else through a stage."""
 
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from ...connections.postgres.client import Client
 from ...connections.postgres.errors import ServerError
 from ...connections.tables.isolating import ORPHAN, Refused, Taken, write_all
-from ...connections.tables.repeats import each_key_once
+from ...connections.tables.repeats import Hope, each_key_once
 from ...connections.tables.table import Target
 from ...engine import cells
 from ...engine.contracts import Written
@@ -27,9 +26,6 @@ from .storage import BIGINT, TEXT, Storage
 from .values import sendable
 
 COPY = "/* headrace sink */ COPY"
-HOPEFUL_ROWS = 200
-"""From this many, it pays to try whether all the keys are new."""
-HOPELESS_SECONDS = 60
 TRUNCATE_ROWS = 1000
 """For fewer, DELETE empties a stage more cheaply."""
 
@@ -43,7 +39,7 @@ class Loader:
         self._client = client
         self._staged = Counter[str]()
         """By stage, the rows that this transaction has left in it, dead or alive."""
-        self._hopeless_until: dict[str, float] = {}
+        self._hope = Hope()
 
     def ended(self) -> None:
         self._staged.clear()
@@ -80,7 +76,7 @@ class Loader:
                 return Written((await write_all(len(rows), attempt))[0])
             if isinstance(await attempt(0, len(rows)), Taken):
                 return Written({})
-            self._hopeless_until[table.name] = time.monotonic() + HOPELESS_SECONDS
+            self._hope.lose(table)
         data = await in_thread(lambda: encode([*columns, *_stage_columns(rows, defaulted)]))
 
         async def through_stage(start: int, stop: int) -> Taken | Refused:
@@ -94,12 +90,7 @@ class Loader:
         return Written(faults, len(rows) - len(faults) - changed if may_skip else 0)
 
     def _may_all_be_new(self, sql: Statements, count: int) -> bool:
-        """Then COPY is some three times as fast. A failed try leaves dead rows, so it is rare."""
-        if sql.mode == "delete" or sql.only_updates or not sql.table.rows_are_independent:
-            return False
-        return count >= HOPEFUL_ROWS and time.monotonic() > self._hopeless_until.get(
-            sql.table.name, 0
-        )
+        return sql.mode != "delete" and not sql.only_updates and self._hope.holds(sql.table, count)
 
     def _empty_stage(self, sql: Statements, coming: int) -> str:
         stage, statements = sql.stage, f"{sql.create_stage()};"
