@@ -30,7 +30,7 @@ def hold(contest: Contest) -> tuple[dict[str, list[float]], list[str]]:
     }
     figures: dict[str, list[float]] = defaultdict(list)
     spent: dict[str, float] = defaultdict(float)
-    failed = []
+    failed, last_run = [], 0.0
     # Each round runs every entry, so that a slow spell of the machine falls on them all.
     for _ in range(arguments.rounds):
         for name, run in entries.items():
@@ -45,7 +45,8 @@ def hold(contest: Contest) -> tuple[dict[str, list[float]], list[str]]:
                 continue
             figures[name].append(figure)
             took = time.monotonic() - started
-            spent[name] += arena.seconds_run - before
+            last_run = arena.seconds_run - before or last_run  # some entries share one run
+            spent[name] += last_run
             print(f"  {name:<50} {figure:>12,.2f} {contest.unit:<10} ({took:.0f} s)", flush=True)
     return figures, failed
 

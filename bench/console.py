@@ -12,8 +12,9 @@ from statistics import median
 from typing import Any
 
 from .arena import Arena, WrongOutput
-from .datasets import Dataset
+from .datasets import ORDER, Dataset
 from .hooks import HOOK, post_for, serving
+from .resources import cpu_seconds
 from .runs import TWO_TASKS, count_in_state, write_flow
 from .streams import last_rows
 
@@ -35,6 +36,7 @@ PAGES = {
     "One run": ["/runs/{id}", "/runs/{id}/tasks", "/runs/{id}/log"],
 }
 PAIRS = 4
+WATCHED_SECONDS = 15
 
 
 class Browser:
@@ -126,6 +128,24 @@ def streams(arena: Arena, data: Dataset) -> dict[str, float]:
     for how in ("closed", "open", "traced") * PAIRS:
         rates[how].append(_stream(arena, data, how))
     return {how: median(each) for how, each in rates.items()}
+
+
+def processor_time(arena: Arena) -> float:
+    """The milliseconds in each second that the open pages add to the service's own."""
+    arena.reset(Dataset(ORDER, 0))
+    arena.flow(HOOK, arena.sink())
+    with serving(arena) as (process, url):
+
+        def used() -> float:
+            before = cpu_seconds(process)
+            time.sleep(WATCHED_SECONDS)
+            return (cpu_seconds(process) - before) / WATCHED_SECONDS
+
+        post_for(arena, url, seconds=1)
+        with watching(arena, url):
+            time.sleep(2)
+            watched = used()
+        return 1000 * (watched - used())
 
 
 def _milliseconds(browser: Browser, path: str) -> float:

@@ -484,7 +484,8 @@ CONTESTS = {
     "pages": Contest(
         "The requests of a page of the console",
         "ms",
-        _several(console.pages, **{name: name for name in _PAGE_ENTRIES}),
+        _several(console.pages, **{name: name for name in _PAGE_ENTRIES})
+        | {"Three pages open: processor time in each second": console.processor_time},
     ),
     "many": Contest(
         "Many small things",

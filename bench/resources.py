@@ -94,7 +94,7 @@ def move_positions(arena: Arena, data: Dataset) -> float:
     return taken
 
 
-def _cpu_seconds(process: Process) -> float:
+def cpu_seconds(process: Process) -> float:
     fields = Path(f"/proc/{process.pid}/stat").read_text().split()
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
@@ -124,9 +124,9 @@ def many_flows(arena: Arena, data: Dataset, flows: int) -> dict[str, float]:
         figures["rate"] = flows * data.count / (time.monotonic() - started)
         figures["memory"] = process.megabytes("VmHWM")
         time.sleep(7)
-        before = _cpu_seconds(process)
+        before = cpu_seconds(process)
         time.sleep(4)
-        figures["idle"] = (_cpu_seconds(process) - before) / 4 * 100
+        figures["idle"] = (cpu_seconds(process) - before) / 4 * 100
     if any(arena.sql(f"SELECT COUNT(*) FROM t{n}")[0][0] != data.count for n in range(flows)):
         raise WrongOutput("a table lacks rows")
     return figures

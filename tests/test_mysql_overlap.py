@@ -91,7 +91,7 @@ def test_each_key_keeps_its_order(project, db, early, seed):
     assert dict(db.run("SELECT LOWER(id), n FROM t")) == expected
 
 
-def test_rows_overlap_only_where_they_hold_their_kafka_keys(project, db, early, monkeypatch):
+def test_rows_overlap_only_where_they_hold_their_kafka_keys(project, db, kafka, early, monkeypatch):
     def keyed(records, start, plain=scratch.messages_of):
         return replace(plain(records, start), keys=[b"%d" % each["key"] for each in records])
 

@@ -56,7 +56,7 @@ class Writer(Protocol):
         """
 
     def expect(self, origin: "Origin") -> None:
-        """The records that the rows of the next `write` come from."""
+        """The records that the rows of the next `write` or `write_early` come from."""
         return
 
     async def write(self, rows: "Rows", deletes: "Rows") -> Written:
