@@ -1,14 +1,9 @@
-"""What is measured, and the targets that the figures are held to."""
+"""The list of what is measured. `report.py` has the targets."""
 
-import subprocess
-import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial as given
 from typing import NamedTuple
-
-import servers
 
 from . import (
     airflow,
@@ -105,19 +100,6 @@ def _export(name: str, who: str, **more: str) -> dict[str, Callable[[Arena], flo
 def _postgres(data: Dataset) -> dict[str, Callable[[Arena], float]]:
     contestants = {"Headrace": "headrace", **POSTGRES_PEERS}
     return {name: given(postgres.stream, data=data, who=who) for name, who in contestants.items()}
-
-
-def _far_away(arena: Arena) -> float:
-    port = servers.free_port()
-    command = [sys.executable, "-I", PEERS.parent / "distance.py", port, arena.mysql.port, 20]
-    with subprocess.Popen(list(map(str, command))) as proxy:
-        try:
-            time.sleep(0.3)
-            return streams.to_mysql(
-                arena, MILLION, connection=arena.url.replace(f":{arena.mysql.port}/", f":{port}/")
-            )
-        finally:
-            proxy.kill()
 
 
 _SHAPES = {
@@ -412,7 +394,7 @@ CONTESTS = {
             "validate": _kafka(MILLION, before=[_VALID]),
             "route": _kafka(MILLION, before=[_ROUTE]),
             "Python, per record": _kafka(MILLION, before=[_python("unchanged")]),
-            "A database 20 ms away": _far_away,
+            "A database 20 ms away": given(streams.to_distant_mysql, data=MILLION),
         },
     ),
     "inputs": Contest(

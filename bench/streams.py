@@ -2,6 +2,9 @@
 
 import json
 import shlex
+import subprocess
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -163,6 +166,19 @@ def csv_summary(path: Any, gross: str = "gross", where: str = "true") -> Any:
 @cache
 def filtered_summary(data: Dataset) -> Any:
     return csv_summary(data.csv, "price::decimal(12,2) * quantity::int", "quantity::int > 1")
+
+
+def to_distant_mysql(arena: Arena, data: Dataset) -> float:
+    port = servers.free_port()
+    command = [sys.executable, "-I", PEERS.parent / "distance.py", port, arena.mysql.port, 20]
+    with subprocess.Popen(list(map(str, command))) as proxy:
+        try:
+            time.sleep(0.3)
+            return to_mysql(
+                arena, data, connection=arena.url.replace(f":{arena.mysql.port}/", f":{port}/")
+            )
+        finally:
+            proxy.kill()
 
 
 def to_csv(arena: Arena, data: Dataset, who: str = "headrace") -> float:
