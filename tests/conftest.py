@@ -12,6 +12,7 @@ from file_systems import Bucket, SftpFolder
 from harness import Broker, Database, Project, unique
 from headrace.config import secrets
 from headrace.config.plugins import BUILT_IN
+from headrace.service.cli import execute
 from mqtt_broker import Topics
 from postgres_database import PostgresDatabase
 
@@ -37,6 +38,19 @@ def project(tmp_path):
     project = Project(tmp_path / "project")
     yield project
     project.close()
+
+
+@pytest.fixture
+def command(project, capsys, monkeypatch):
+    monkeypatch.setattr("headrace.service.logs.configure", lambda *_: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        assert execute(["-C", str(project.root), *words]) == status
+        return capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from harness import PUBLIC_HOOK, eventually
 from headrace.config import secrets
 from headrace.config.errors import Halt
 from headrace.config.inputs import InputType
-from headrace.service.cli import execute
 from headrace.state import overview, paused, runs
 from headrace.state.records import Run
 from headrace.state.runs import NewRun
@@ -26,19 +25,6 @@ OUT = {"type": "csv", "path": "out.csv"}
 RETRY = {"type": "constant", "interval": "10ms", "maxAttempts": 3}
 HOURLY = {"id": "tick", "type": "schedule", "cron": "@hourly"}
 YEARLY = {"id": "tick", "type": "schedule", "cron": "@yearly"}
-
-
-@pytest.fixture
-def command(project, capsys, monkeypatch):
-    monkeypatch.setattr("headrace.service.logs.configure", lambda *_: None)
-    monkeypatch.setattr("gc.freeze", lambda: None)
-
-    def run(*words, status=0):
-        capsys.readouterr()
-        assert execute(["-C", str(project.root), *words]) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def within(service, work):

@@ -11,7 +11,6 @@ import pytest
 
 from harness import eventually
 from headrace.config.errors import Invalid
-from headrace.service.cli import execute
 from headrace.service.project import Project
 from headrace.triggers.schedule.cron import Cron
 from serving import LOG, Clock, blocks, events, query, seconds, serving
@@ -23,19 +22,6 @@ WAIT = {"type": "pause"}
 @pytest.fixture
 def clock(monkeypatch):
     return Clock(monkeypatch)
-
-
-@pytest.fixture
-def command(project, capsys, monkeypatch):
-    monkeypatch.setattr("headrace.service.logs.configure", lambda *_: None)
-    monkeypatch.setattr("gc.freeze", lambda: None)
-
-    def run(*words, status=0):
-        capsys.readouterr()
-        assert execute(["-C", str(project.root), *words]) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def hourly(project, task=LOG, flow={}, **keys):  # noqa: B006
