@@ -158,3 +158,20 @@ class ReadOptions(Model):
                 f"records is a path into a JSON document, but format is {self.format}", "records"
             )
         return self
+
+
+class CsvLayout(Model):
+    """How CSV is written, by the sink and by a query."""
+
+    separator: Separator | None = None
+    """A comma, or a tab for `.tsv`."""
+    header: bool = True
+    """Start each file with the column names."""
+    quote: Literal["minimal", "all"] = "minimal"
+    """Which values are quoted. NULL never is."""
+    null_marker: str = Field("", pattern=r'^[^"\r\n]*$')
+    """What NULL is written as. Text that spells the same is quoted."""
+    line_end: Literal["lf", "crlf"] = "lf"
+    """What ends a row."""
+    guard_formulas: bool = True
+    """Put `'` before text that a spreadsheet would run. Headrace takes it off when it reads."""

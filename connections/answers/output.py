@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from ...config.errors import Invalid
-from ...config.model import Model, explain, refuse
-from ...formats.options import Separator, format_of_name
+from ...config.model import explain, refuse
+from ...formats.options import CsvLayout, Separator, format_of_name
 
 BY_FORMAT: dict[str | None, dict[str, str]] = {
     "csv": {"format": "csv"},
@@ -27,17 +27,12 @@ MEDIA_TYPES = {
 }
 
 
-class Output(Model):
-    """The keys after `compression` are those of the `csv` sink."""
+class Output(CsvLayout):
+    """All keys but `format` and `compression` are those of the `csv` sink."""
 
     format: Literal["table", "csv", "jsonl", "parquet"] = "table"
     compression: Literal["gzip", "zstd"] | None = None
     separator: Separator = ","
-    header: bool = True
-    quote: Literal["minimal", "all"] = "minimal"
-    null_marker: str = Field("", pattern=r'^[^"\r\n]*$')
-    line_end: Literal["lf", "crlf"] = "lf"
-    guard_formulas: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,33 +1,20 @@
 """The `csv` sink."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from ...config.model import refuse
 from ...connections.file_sinks import TableFileSink
 from ...engine.contracts import Context
-from ...formats.options import Separator
+from ...formats.options import CsvLayout
 
 if TYPE_CHECKING:
     from .encoding import CsvEncoding
 
 
-class CsvSink(TableFileSink):
+class CsvSink(CsvLayout, TableFileSink):
     """Writes rows to a CSV file, or to a series of them. A name that ends in `.gz` is gzipped."""
-
-    separator: Separator | None = None
-    """A comma, or a tab for `.tsv`."""
-    header: bool = True
-    """Start each file with the column names."""
-    quote: Literal["minimal", "all"] = "minimal"
-    """Which values are quoted. NULL never is."""
-    null_marker: str = Field("", pattern=r'^[^"\r\n]*$')
-    """What NULL is written as. Text that spells the same is quoted."""
-    line_end: Literal["lf", "crlf"] = "lf"
-    """What ends a row."""
-    guard_formulas: bool = True
-    """Put `'` before text that a spreadsheet would run. Headrace takes it off when it reads."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
