@@ -160,11 +160,12 @@ def _version(path: Path) -> object:
 async def _read(lookup: Lookup, warn: Callable[[str], None]) -> list[Rows]:
     if lookup.path:
         return await in_thread(list, _read_file(lookup.path, lookup))
-    from ..connections.databases.reading import read_query, select_all, withholding_values
+    from ..connections.databases.reading import read_query, select_all
+    from ..connections.withholding import withholding_values
 
     assert lookup.connection
     sql = lookup.query or select_all(lookup.connection, lookup.table or "")
-    with withholding_values(lookup.connection, warn):
+    with withholding_values(warn):
         async with aclosing(read_query(lookup.connection, sql)) as parts:
             return [rows async for rows in parts]
 

@@ -17,11 +17,12 @@ from ..config.flow import Flow
 from ..config.model import Duration, Model, refuse
 from ..connections.databases.keys import QueryKeys
 from ..connections.databases.script import Script, Statement, sample
-from ..connections.databases.session import Session, session_class
+from ..connections.databases.session import Session
 from ..connections.duckdb_file.query import DuckDbKeys
 from ..connections.duckdb_file.reach import Reach
 from ..connections.mysql.query import MySqlKeys
 from ..connections.postgres.query import PostgresKeys
+from ..connections.withholding import withholding_values
 from ..engine.contracts import BadData, Context, Feed, Occasion, Reader, Trigger
 from ..engine.messages import Messages, Position
 from ..engine.threads import in_thread, to_the_end
@@ -123,7 +124,7 @@ class _Poller:
             await self._wait_for_turn()
             started, limit = time.monotonic(), max(trigger.interval, POLL_SECONDS)
             try:
-                with session_class(trigger.dialect).withholding_values(status.warn):
+                with withholding_values(status.warn):
                     async with asyncio.timeout(limit):
                         await self._poll(feed)
             except TimeoutError:

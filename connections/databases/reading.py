@@ -1,7 +1,7 @@
 """Reading any of the databases, and the little that the Python API writes."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import AbstractContextManager, aclosing
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
 
 import pyarrow as pa
 
@@ -54,9 +54,3 @@ async def change(database: Database, statements: Iterable[str]) -> int:
 
 def select_all(database: Database, table: str) -> str:
     return f"SELECT * FROM {DIALECTS[database.kind].quoted(table)}"
-
-
-def withholding_values(
-    database: Database, log: Callable[[str], None]
-) -> AbstractContextManager[None]:
-    return session_class(database).withholding_values(log)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
@@ -104,11 +104,6 @@ class Session(ABC):
     @classmethod
     @abstractmethod
     def blame(cls, error: HeadraceError) -> Blame | None: ...
-
-    @classmethod
-    def withholding_values(cls, log: Callable[[str], None]) -> AbstractContextManager[None]:
-        """An outage is shown without a login, so a message that may quote values goes to `log`."""
-        return nullcontext()
 
     async def statements(self, script: Script) -> list[Statement]:
         return await in_thread(script.statements, self.dialect)

@@ -15,6 +15,7 @@ from ...config.model import refuse
 from ...engine.contracts import BadData, Block, Context, Fetcher, Source
 from ...engine.status import Status
 from ...engine.threads import in_thread
+from ..withholding import withholding_values
 from .script import Statement
 from .session import Database, session_class
 
@@ -89,7 +90,7 @@ class _Query:
         tracker = Cursor(source.cursor, cursor, source.dialect) if source.cursor else None
         result = read_query(self.database, tracker.narrow(sql) if tracker else sql)
         count = 0
-        with sessions.withholding_values(self.status.warn):
+        with withholding_values(self.status.warn):
             try:
                 async with aclosing(result) as parts:
                     async for rows in parts:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import duckdb
 
-from ...config.errors import Outage
+from ..withholding import StatementRefused
 from .reach import OUT_OF_REACH
 
 NO_EXTENSIONS = "Headrace loads no DuckDB extensions; json, parquet and icu are built in"
@@ -14,12 +14,14 @@ WRONG_QUERY = {"Parser", "Syntax", "Binder", "Catalog", "Permission", "Not imple
 WRONG_VALUE = {"Conversion", "Invalid Input", "Out of Range", "Constraint", "Mismatch Type"}
 
 
-class Refusal(Outage):
-    """DuckDB refused a statement. Unless the caller knows better, that is an outage."""
-
+class Refusal(StatementRefused):
     def __init__(self, place: str, category: str, reason: str) -> None:
         super().__init__(f"DuckDB{place and f' at {place}'}: {reason}")
         self.place, self.category, self.reason = place, category, reason
+        self.quotes_no_value = category not in WRONG_VALUE | {"Parser", "Binder"}
+
+    def saying(self, reason: str) -> "Refusal":
+        return Refusal(self.place, self.category, reason)
 
 
 @contextmanager

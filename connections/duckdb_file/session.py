@@ -1,7 +1,7 @@
 """A connection for users' own SQL."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -165,17 +165,6 @@ class Session(session.Session):
         if not isinstance(error, Refusal) or error.category not in WRONG_QUERY | WRONG_VALUE:
             return None
         return Blame("query" if error.category in WRONG_QUERY else "value", error.reason)
-
-    @classmethod
-    @contextmanager
-    def withholding_values(cls, log: Callable[[str], None]) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as error:
-            if error.category not in WRONG_VALUE | {"Parser", "Binder"}:
-                raise
-            log(str(error))
-            raise Refusal(error.place, error.category, "a statement failed; see the log") from None
 
 
 def _is_query(statement: Statement, kind: str) -> bool:

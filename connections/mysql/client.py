@@ -5,7 +5,7 @@ import re
 import ssl
 import struct
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from pymysql.protocol import FieldDescriptorPacket
 
 from ...config.connection import Connection
 from ...config.errors import Outage
+from ..withholding import StatementRefused
 from .packets import BinaryFields
 
 CONNECT_SECONDS = 10
@@ -41,25 +42,14 @@ QUOTES_NO_VALUE = {
 """Errors whose messages are known to hold nothing of a record."""
 
 
-class ServerError(Outage):
-    """The server refused a statement. Unless the caller knows better, that is an outage."""
-
+class ServerError(StatementRefused):
     def __init__(self, server: Connection, code: int, reason: str) -> None:
         super().__init__(f"MySQL at {server}: {reason} (error {code})")
         self.server, self.code, self.reason = server, code, reason
+        self.quotes_no_value = code in QUOTES_NO_VALUE
 
-
-@contextmanager
-def withholding_values(log: Callable[[str], None]) -> Iterator[None]:
-    """For statements made from records: an outage is shown without a login, and the server's
-    message may quote them. It goes to the log instead."""
-    try:
-        yield
-    except ServerError as error:
-        if error.code in QUOTES_NO_VALUE:
-            raise
-        log(str(error))
-        raise ServerError(error.server, error.code, "a statement failed; see the log") from None
+    def saying(self, reason: str) -> "ServerError":
+        return ServerError(self.server, self.code, reason)
 
 
 class Result(NamedTuple):

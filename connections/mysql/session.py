@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AbstractContextManager, aclosing, asynccontextmanager, closing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import pairwise
@@ -22,7 +22,7 @@ from ..databases import session
 from ..databases.script import READS, Statement
 from ..databases.session import Blame, Part
 from . import results
-from .client import Client, ServerError, literal, withholding_values
+from .client import Client, ServerError, literal
 
 KILL_SECONDS = 3
 STRICT = "sql_mode=TRIM(LEADING ',' FROM CONCAT(@@sql_mode, ',STRICT_TRANS_TABLES'))"
@@ -119,10 +119,6 @@ class Session(Client, session.Session):
         if not isinstance(error, ServerError) or error.code not in WRONG_QUERY | WRONG_VALUE:
             return None
         return Blame("query" if error.code in WRONG_QUERY else "value", error.reason)
-
-    @classmethod
-    def withholding_values(cls, log: Callable[[str], None]) -> AbstractContextManager[None]:
-        return withholding_values(log)
 
 
 class JdbcSession(Session):

@@ -1,13 +1,12 @@
 """What went wrong with PostgreSQL, told without the values of records."""
 
 import ssl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import asyncpg
 
 from ...config.errors import Outage
 from ...config.postgres import PostgresServer
+from ..withholding import StatementRefused
 
 NO_PRIVILEGE = "42501"
 NO_SUCH_TABLE = "42P01"
@@ -22,16 +21,18 @@ QUOTES_NO_VALUE = (
 """The starts of the SQLSTATEs whose messages are known to hold nothing of a record."""
 
 
-class ServerError(Outage):
-    """The server refused a statement. Unless the caller knows better, that is an outage."""
-
+class ServerError(StatementRefused):
     def __init__(
         self, server: PostgresServer, code: str, reason: str, fields: dict[str, str] | None = None
     ) -> None:
         super().__init__(f"PostgreSQL at {server}: {reason} (SQLSTATE {code})")
         self.server, self.code, self.reason = server, code, reason
+        self.quotes_no_value = code.startswith(QUOTES_NO_VALUE)
         self.fields = fields or {}
         """Such as `detail`, `context` and `column_name`. They may quote a whole row."""
+
+    def saying(self, reason: str) -> "ServerError":
+        return ServerError(self.server, self.code, reason)
 
 
 class TlsFailed(Outage):
@@ -63,16 +64,3 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, asyncpg.ConnectionDoesNotExistError) or "is closed" in str(error):
         return "the connection was lost"
     return str(error)
-
-
-@contextmanager
-def withholding_values(log: Callable[[str], None]) -> Iterator[None]:
-    """For statements made from records: an outage is shown without a login, and the server's
-    message may quote them. It goes to the log instead."""
-    try:
-        yield
-    except ServerError as error:
-        if error.code.startswith(QUOTES_NO_VALUE):
-            raise
-        log(str(error))
-        raise ServerError(error.server, error.code, "a statement failed; see the log") from None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import AbstractContextManager, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -19,7 +19,7 @@ from ..databases.script import Statement
 from ..databases.session import Blame, Part
 from . import oids, results
 from .client import Client
-from .errors import NO_PRIVILEGE, ServerError, withholding_values
+from .errors import NO_PRIVILEGE, ServerError
 from .messages import Field
 
 PART_BYTES = 2 << 20
@@ -186,10 +186,6 @@ class Session(Client, session.Session):
         if error.code.startswith(WRONG_QUERY):
             return Blame("query", error.reason)
         return Blame("value", error.reason) if error.code.startswith(WRONG_VALUE) else None
-
-    @classmethod
-    def withholding_values(cls, log: Callable[[str], None]) -> AbstractContextManager[None]:
-        return withholding_values(log)
 
 
 def _copyable(statement: Statement, fields: list[Field], casts: dict[int, Cast]) -> str | None:

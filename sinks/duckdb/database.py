@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ...config.duckdb import DuckDbFile
-from ...connections.duckdb_file.session import Session
 from ...connections.duckdb_file.sharing import borrowed, let_go
 from ...connections.tables.contracts import Database, Deadlock
 from ...connections.tables.isolating import Refused, Taken, write_all
 from ...connections.tables.keeper import by_record
 from ...connections.tables.repeats import Write, each_key_once
 from ...connections.tables.table import Table, Target
+from ...connections.withholding import withholding_values
 from ...engine.contracts import Written
 from ...engine.rows import Fault, Faults, Rows
 from ...engine.threads import in_thread, interruptible
@@ -59,7 +59,7 @@ class DuckDbDatabase(Database):
         self, job: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         work = await self._borrow()
-        with Session.withholding_values(self._log):
+        with withholding_values(self._log):
             return await interruptible(in_thread(job, work, *args, **kwargs), work.interrupt)
 
     async def _change(self, job: Callable[..., T], *args: object) -> T:

@@ -15,11 +15,11 @@ from ...connections.mysql.client import (
     Result,
     ServerError,
     literal,
-    withholding_values,
 )
 from ...connections.tables.contracts import Deadlock
 from ...connections.tables.session import ServerDatabase
 from ...connections.tables.table import Table, Target
+from ...connections.withholding import withholding_values
 from ...engine.contracts import Written
 from ...engine.rows import Fault, Faults, Rows
 from .dialect import MySqlDialect

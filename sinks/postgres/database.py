@@ -7,10 +7,11 @@ from typing import Any
 from ...config.errors import Outage
 from ...config.postgres import PostgresServer
 from ...connections.postgres.client import STATEMENT_SECONDS, Client, literal
-from ...connections.postgres.errors import LOCK_TIMEOUT, ServerError, withholding_values
+from ...connections.postgres.errors import LOCK_TIMEOUT, ServerError
 from ...connections.tables.contracts import Deadlock
 from ...connections.tables.session import ServerDatabase
 from ...connections.tables.table import Table, Target
+from ...connections.withholding import withholding_values
 from ...engine.contracts import Written
 from ...engine.rows import Fault, Faults, Rows
 from .catalog import DEFINITION, PostgresTable, describe
