@@ -77,7 +77,7 @@ class Traffic:
     def committed(self, sink: str, rows: int, last: Accepted | None) -> None:
         meter = self.stages[sink]
         meter.given += rows
-        if rows and last and self._window:
+        if rows and last:
             if sink not in self.latest:
                 self.latest[sink] = Latest()
             self.latest[sink].add(last, meter.given, time.time())
